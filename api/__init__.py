@@ -1,0 +1,11 @@
+"""Terrarium: an entity-component-system simulator for multi-agent survival worlds.
+
+The public names are listed in `__init__.pyi`. Each is imported when it is first used, which keeps
+`terrarium --help` quick.
+"""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,21 @@
+"""The array type of every signature."""
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+
+
+def as_bytes(rows: Array) -> Array:
+    """A contiguous array as uint8 [rows, bytes per row]; NumPy copies records field by field."""
+    width = rows.itemsize * int(np.prod(rows.shape[1:])) if rows.ndim > 1 else rows.itemsize
+    return rows.view(np.uint8).reshape(len(rows), width)
+
+
+def copy_rows(rows: Array) -> Array:
+    """`rows.copy()`, at the speed of a plain memory copy even for records."""
+    copy = np.empty(rows.shape, rows.dtype)
+    as_bytes(copy)[:] = as_bytes(rows)
+    return copy

@@ -1,0 +1,64 @@
+"""What happened during one tick."""
+
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array
+from .errors import unknown
+from .jit import lean_kernel
+
+# `subject` did `kind` to `target` (ids; 0 for nobody) at the cell (x, y), or at (-1, -1).
+EVENT = np.dtype([
+    ("world", "<i4"), ("kind", "<i4"), ("subject", "<i4"), ("target", "<i4"),
+    ("x", "<i4"), ("y", "<i4"), ("value", "<f4"),
+])  # fmt: skip
+NO_EVENTS = np.zeros(0, EVENT)
+
+
+class EventLog:
+    """The events of the current tick in every world, each world's in the order they happened."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
+        self._parts: list[Array] = []
+
+    def code(self, name: str) -> int:
+        """The value of the `kind` field for the event called `name`."""
+        if name not in self.names:
+            raise unknown("event", name, self.names)
+        return self.names.index(name)
+
+    def emit(self, name: str, worlds: Any, **fields: Any) -> None:
+        """Log an event in each of `worlds`. Fields are scalars, or arrays with a value for each."""
+        events = np.zeros(np.size(worlds), EVENT)
+        for field, value in {"world": worlds, "x": -1, "y": -1, **fields}.items():
+            events[field] = value
+        events["kind"] = self.code(name)
+        self.extend(events)
+
+    def extend(self, events: Array) -> None:
+        """Log EVENT records, which the caller gives up."""
+        if len(events):
+            self._parts.append(events)
+
+    def all(self) -> Array:
+        if len(self._parts) > 1:
+            self._parts = [np.frombuffer(bytearray().join(self._parts), EVENT)]  # type: ignore[arg-type]
+        return self._parts[0] if self._parts else NO_EVENTS
+
+    def named(self, name: str) -> Array:
+        events = self.all()
+        return events.compress(events["kind"] == self.code(name))
+
+    def clear(self) -> None:
+        self._parts.clear()
+
+
+@lean_kernel
+def write_event(
+    event: Any, world: int, kind: int, subject: int, target: int, position: Any, value: float
+) -> None:
+    """For kernels: fill in one EVENT record."""
+    event.world, event.kind, event.subject, event.target = world, kind, subject, target
+    event.x, event.y, event.value = position.x, position.y, value

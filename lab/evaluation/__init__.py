@@ -1,0 +1,1 @@
+"""Measures of what agents do, and reports on them."""

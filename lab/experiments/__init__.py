@@ -1,0 +1,1 @@
+"""Sweeps, and agent systems run against benchmarks."""

@@ -1,0 +1,1 @@
+"""Trains the shared network."""

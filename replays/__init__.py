@@ -1,0 +1,1 @@
+"""The replay format: recording, reading and verifying."""

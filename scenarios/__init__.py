@@ -1,0 +1,1 @@
+"""Scenario files, the worlds built from them, and the ways to step those worlds."""

@@ -1,0 +1,335 @@
+"""A batch as fixed arrays [worlds, slots, …] that resets itself: the interface for training."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..components import Reward, Team, Turn
+from ..engine.arrays import Array
+from ..engine.errors import TerrariumError
+from ..engine.jit import lean_kernel
+from ..engine.schema import Column, Storage
+from ..engine.world import UNDECIDED, Ending
+from .batch import Batch
+from .policies import EXTERNAL, PolicySpec
+from .scenario import Scenario
+from .simulation import ScenarioLike
+
+SLOT = "slot"  # the column that holds world × slots + slot, or -1
+MAX_OBSERVATION_BYTES = 16 * 2**30
+
+
+class _Slots(NamedTuple):
+    """What each slot reports, all [worlds × slots]."""
+
+    alive: Array
+    agent_id: Array
+    group: Array
+    reward: Array
+    group_reward: Array
+    terminated: Array
+    truncated: Array
+
+
+class VectorEnv:
+    """Each agent keeps one slot for life. After a death the slot is empty for a step.
+
+    World `w` plays the seeds `seed + w`, `seed + w + worlds`, and so on. It starts the next when
+    its episode ends or it has none of the caller's agents left.
+    """
+
+    def __init__(
+        self,
+        scenario: ScenarioLike = "survival",
+        worlds: int = 1,
+        *,
+        seed: int = 0,
+        threads: int = 1,
+        slots: int | None = None,
+        copy: bool = True,
+        policies: Mapping[str, PolicySpec] | None = None,
+        mods: Iterable[Any] = (),
+        overrides: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`policies` names the groups that act by themselves, and so have no slots."""
+        self.scenario = Scenario.load(scenario, overrides=overrides, mods=mods)
+        blueprint = self.scenario.blueprint
+        specs = {group.name: EXTERNAL for group in blueprint.groups} | dict(policies or {})
+        self.batch = Batch(self.scenario, range(seed, seed + worlds), policy=specs, threads=threads)
+        self._controlled = np.array([policy is None for policy in self.batch.policies.by_group])
+        founders = np.array([group.founders for group in blueprint.groups])[self._controlled].sum()
+        self._has_policies = not self._controlled.all()
+        if not founders:
+            raise TerrariumError("No agent is left for the caller to control.")
+        self.worlds, self.copy = worlds, copy
+        self.slots = max(int(founders), blueprint.population_limit) if slots is None else slots
+        self.observation_size, self.action_names = (
+            blueprint.observation_size,
+            tuple(blueprint.actions),
+        )
+        self._total = total = worlds * self.slots
+        if not 0 < total * max(self.observation_size, 1) * 4 <= MAX_OBSERVATION_BYTES:
+            raise TerrariumError(
+                "worlds × slots must be positive, with under 16 GiB of observations."
+            )
+        self._observations = np.zeros((total, self.observation_size), np.float32)
+        self._masks = np.zeros((total, len(self.action_names)), bool)
+        kinds = bool, np.int32, np.int16, np.float32, np.float32, bool, bool
+        self._slots = _Slots(*(np.zeros(total, kind) for kind in kinds))
+        self._shaped = _Slots(*(array.reshape(worlds, self.slots) for array in self._slots))
+        self._done = np.zeros(worlds, bool)
+        self._seated_version = -1
+        self._played = False
+        self.batch.world.agents.add_column(
+            SLOT, Column(SLOT, np.full(1, -1, np.int32), Storage.PRIVATE)
+        )
+        self._seat()
+
+    @property
+    def single_observation_space(self) -> Any:
+        from gymnasium.spaces import Box
+
+        return Box(*self.scenario.blueprint.observation_bounds(), dtype=np.float32)
+
+    @property
+    def single_action_space(self) -> Any:
+        from gymnasium.spaces import Discrete
+
+        return Discrete(len(self.action_names))
+
+    def reset(self, *, seed: int | None = None) -> tuple[Array, dict[str, Any]]:
+        """Start every world afresh: from `seed`, or else on the next seed of each."""
+        if seed is not None:
+            self._restart(np.arange(self.worlds), range(seed, seed + self.worlds))
+        elif self._played:
+            self._restart(np.arange(self.worlds))
+        self._played = False
+        self._done[:] = False
+        self._shaped.group_reward[:] = 0
+        self.batch.observe()
+        return self._keep(self._view(self._observations)), self._info()
+
+    def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+        """Play a tick. The actions of empty slots are ignored.
+
+        Where `info["done"]` is set, the observations and the rest of `info` are the next episode's,
+        and `info["final_observation"]` has the last ones of the episode that ended.
+        """
+        batch, slots = self.batch, self._slots
+        agents = batch.world.agents
+        self._seat()
+        batch.step(self._orders(actions), consult_policies=self._has_policies)
+        self._played = True
+        for report in slots[3:]:
+            report.fill(0)
+        for gone in agents.removed:
+            _report_deaths(slots, self._observations, self._masks, gone[SLOT], gone[Reward])
+        raw = agents.raw
+        any_done = _report(
+            *(slots, self._done, batch.world.clock, self.scenario.ticks, agents.starts),
+            *(raw[SLOT], raw[Reward], raw[Turn], raw[Team], self._controlled),
+        )
+        self._seat()
+        batch.observe()
+        final = {}
+        if any_done:
+            done = np.flatnonzero(self._done)
+            final["final_observation"] = last = np.zeros(
+                self._view(self._observations).shape, np.float32
+            )
+            last[done] = self._view(self._observations)[done]
+            self._restart(done)
+            batch.observe()
+        keep, shaped = self._keep, self._shaped
+        outcome = keep(shaped.reward), keep(shaped.terminated), keep(shaped.truncated)
+        return keep(self._view(self._observations)), *outcome, self._info() | final
+
+    def snapshot(self) -> list[Any]:
+        """A `State` per world, from which `restore` continues exactly."""
+        return [self.batch.world.view(index, private=True).copy() for index in range(self.worlds)]
+
+    def restore(self, states: list[Any]) -> tuple[Array, dict[str, Any]]:
+        """Returns what `reset` does."""
+        if len(states) != self.worlds:
+            raise TerrariumError(f"Expected {self.worlds} states, but got {len(states)}.")
+        for index, state in enumerate(states):
+            held = state.agents.get(SLOT, np.zeros(0, np.int32))
+            held = held[held >= 0]
+            if (held // self.slots != index).any() or len(np.unique(held)) < len(held):
+                raise TerrariumError("The states come from an environment with other slots.")
+            self.batch.restore(index, state)
+        self._vacate(np.arange(self.worlds))
+        self._played = False
+        result = self.reset()
+        self._played = True
+        return result
+
+    def close(self) -> None:
+        """Nothing needs closing; trainers expect the method."""
+
+    def _orders(self, actions: Any) -> Array:
+        actions = np.asarray(actions)
+        if actions.shape != (self.worlds, self.slots) or actions.dtype.kind not in "iu":
+            raise TerrariumError(
+                f"Expected whole numbers of shape {(self.worlds, self.slots)}, but got "
+                f"{actions.dtype} of shape {actions.shape}."
+            )
+        held = self.batch.world.agents.raw[SLOT]
+        orders = np.empty(len(held), np.int64)
+        wrong = _gather(
+            orders, actions.astype(np.int64, copy=False).ravel(), held, len(self.action_names)
+        )
+        if wrong >= 0:
+            world, slot = divmod(wrong, self.slots)
+            raise TerrariumError(
+                f"actions[{world}, {slot}] is {actions[world, slot]}. Actions go from 0 to "
+                f"{len(self.action_names) - 1}."
+            )
+        return orders
+
+    def _restart(self, worlds: Array, seeds: Iterable[int] | None = None) -> None:
+        following = self.batch.world.seed[worlds] + self.worlds
+        self.batch.reset(worlds, following.tolist() if seeds is None else seeds)
+        self._vacate(worlds)
+
+    def _vacate(self, worlds: Array) -> None:
+        for array in (self._view(self._observations), self._view(self._masks), *self._shaped[:3]):
+            array[worlds] = 0
+        self._seat(fresh=worlds)
+
+    def _seat(self, fresh: Array | None = None) -> None:
+        """Give newcomers slots, and tell perception where to write."""
+        agents = self.batch.world.agents
+        if self._seated_version == agents.version:
+            return
+        resting = self._shaped.terminated.copy()
+        if fresh is not None:
+            resting[fresh] = False
+        rows = np.empty(len(agents), np.int32)
+        needed = _assign(
+            *(rows, self._slots, resting, self._controlled),
+            *(agents.starts, agents.ids, agents.raw[Team], agents.raw[SLOT]),
+        )
+        if needed < 0:
+            raise TerrariumError(
+                f"A world has more agents than the {self.slots} slots. Pass a larger `slots`."
+            )
+        if needed > len(self._masks):  # agents with a policy of their own observe beyond the slots
+            extra = (0, needed + needed // 4 - len(self._masks)), (0, 0)
+            self._observations, self._masks = (
+                np.pad(self._observations, extra),
+                np.pad(self._masks, extra),
+            )
+        self.batch.senses.place(self._observations, self._masks, rows)
+        self._seated_version = agents.version
+
+    def _view(self, buffer: Array) -> Array:
+        return buffer[: self._total].reshape(self.worlds, self.slots, buffer.shape[1])
+
+    def _keep(self, array: Array) -> Array:
+        return array.copy() if self.copy else array
+
+    def _info(self) -> dict[str, Any]:
+        keep, shaped = self._keep, self._shaped
+        return {
+            "alive": keep(shaped.alive),
+            "action_mask": keep(self._view(self._masks)),
+            "agent_id": keep(shaped.agent_id),
+            "group": keep(shaped.group),
+            "group_reward": keep(shaped.group_reward),
+            "done": keep(self._done),
+        }
+
+
+vector_env = VectorEnv
+
+
+@lean_kernel
+def _gather(orders: Array, actions: Array, held: Array, limit: int) -> int:
+    """Returns a slot whose action is out of range, or -1."""
+    for row in range(len(orders)):
+        orders[row] = UNDECIDED if held[row] < 0 else actions[np.uint64(held[row])]
+        if held[row] >= 0 and not 0 <= orders[row] < limit:
+            return int(held[row])
+    return -1
+
+
+@lean_kernel
+def _assign(
+    rows: Array,
+    slots: _Slots,
+    resting: Array,
+    controlled: Array,
+    starts: Array,
+    ids: Array,
+    team: Array,
+    held: Array,
+) -> int:
+    """Returns the number of buffer rows in use, or -1 if a world has run out of slots."""
+    worlds, width = resting.shape
+    used = worlds * width
+    for world in range(worlds):
+        free = 0
+        for row in range(starts[world], starts[world + 1]):
+            if held[row] < 0 and not controlled[team[row].group]:
+                rows[row] = used
+                used += 1
+                continue
+            if held[row] < 0:
+                while free < width and (slots.alive[world * width + free] or resting[world, free]):
+                    free += 1
+                if free == width:
+                    return -1
+                held[row] = world * width + free
+            slot = rows[row] = held[row]
+            slots.alive[slot], slots.agent_id[slot], slots.group[slot] = (
+                True,
+                ids[row],
+                team[row].group,
+            )
+    return int(used)
+
+
+@lean_kernel
+def _report_deaths(
+    slots: _Slots, observations: Array, masks: Array, held: Array, reward: Array
+) -> None:
+    for row, slot in enumerate(held):
+        if slot >= 0:
+            slots.reward[slot], slots.group_reward[slot] = reward[row].own, reward[row].group
+            slots.terminated[slot], slots.alive[slot] = True, False
+            slots.agent_id[slot] = slots.group[slot] = 0
+            observations[slot], masks[slot] = 0, False
+
+
+@lean_kernel
+def _report(
+    slots: _Slots,
+    done: Array,
+    clock: Array,
+    ticks: int,
+    starts: Array,
+    held: Array,
+    reward: Array,
+    turn: Array,
+    team: Array,
+    controlled: Array,
+) -> bool:
+    """Report the living. Returns whether any world's episode is over."""
+    any_done = False
+    for world in range(len(clock)):
+        ending = clock[world].ending
+        if ending == Ending.RUNNING.value and clock[world].tick >= ticks:
+            ending = Ending.TRUNCATED.value
+        remaining = 0
+        for row in range(np.uint64(starts[world]), np.uint64(starts[world + 1])):
+            if held[row] >= 0:
+                slot, own = np.uint64(held[row]), turn[row].ending or ending
+                slots.reward[slot], slots.group_reward[slot] = reward[row].own, reward[row].group
+                slots.terminated[slot] = own == Ending.TERMINATED.value
+                slots.truncated[slot] = own == Ending.TRUNCATED.value
+            remaining += controlled[team[row].group]
+        done[world] = ending != Ending.RUNNING.value or remaining == 0
+        any_done |= done[world]
+    return any_done

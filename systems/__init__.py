@@ -1,0 +1,1 @@
+"""The rules: the seven systems of a tick, the policies and the built-in mods. See `core`."""

@@ -1,0 +1,128 @@
+"""Builds each agent's observation and action mask."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from ..components import (
+    Action,
+    Attackers,
+    Benefactors,
+    Emotions,
+    Genome,
+    Needs,
+    Parents,
+    Position,
+    Sight,
+    Team,
+)
+from ..engine.arrays import Array
+from ..engine.errors import TerrariumError
+from ..engine.hooks import Hook, blame
+from ..engine.mod import Mod
+from ..engine.schedule import System
+from ..engine.settings import Settings
+from ..engine.world import World
+from .grid import MAX_NEAREST, MAX_RADIUS
+from .perception_kernel import Bodies, Offsets, Sizes, perceive
+from .repertoire import Repertoire
+from .rules import AFFORDED
+from .senses import Senses
+from .space import Space
+
+_AFFORDED_NAMES = [verb.name for verb in AFFORDED]
+
+
+class PerceptionSettings(Settings):
+    """What agents observe."""
+
+    radius: Annotated[float, Field(ge=1.5, le=MAX_RADIUS)] = 8.0
+    """The furthest any agent sees, in cells, inclusive. Offsets are divided by it."""
+    nearest: Annotated[int, Field(ge=1, le=MAX_NEAREST)] = 4
+    """How many of the nearest food items, water cells and agents are observed."""
+    patch_radius: Annotated[int, Field(ge=1, le=3)] = 2
+    """The reach of the blocked and rough patches: 2 gives 5 × 5."""
+    genes: Annotated[int, Field(ge=1, le=256)] = 8
+    """The length of a genome."""
+
+
+def declare_blocks(mod: Mod, settings: PerceptionSettings) -> None:
+    """The default observation. `previous_action` gets its size once the actions are chosen."""
+    slots, patch = 4 * settings.nearest, (2 * settings.patch_radius + 1) ** 2
+    sizes = Offsets(
+        4, 2, slots, slots, slots, patch, patch, 5, slots, len(AFFORDED), 0, settings.genes
+    )
+    for name, size in sizes._asdict().items():
+        signed = name in ("time", "food", "water", "agents")
+        mod.add_observation(name, size, None, low=-1 if signed else 0, high=1)
+
+
+class Perception(System):
+    """Fills `Senses`. It changes no state."""
+
+    def __init__(self) -> None:
+        self._plan: tuple[Offsets, Sizes, dict[str, slice], list[Hook]] | None = None
+
+    def process(self, world: World) -> None:
+        agents, senses, space = world.agents, world.service(Senses), world.service(Space)
+        repertoire = world.service(Repertoire)
+        self._plan = self._plan or _plan(world)
+        offsets, sizes, layout, mod_blocks = self._plan
+        raw = agents.raw
+        senses.fit(len(agents))
+        world.pool.run(
+            perceive,
+            len(agents),
+            len(agents),
+            Bodies(
+                *(agents.world, agents.ids, raw[Position], raw[Needs], raw[Sight], raw[Action]),
+                *(raw[Team], raw[Parents], raw[Benefactors]["ids"], raw[Attackers]["ids"]),
+                *(raw[Emotions].view(np.float32), raw[Genome]["genes"]),
+            ),
+            *(world.clock, world.settings("movement"), world.settings("effects")),
+            *(space.ground, space.food, space.water, space.crowd, space.grid, space.view),
+            *(offsets, sizes, repertoire.masks),
+            *(senses.observation_buffer, senses.mask_buffer, senses.rows),
+        )
+        for observe in mod_blocks:
+            span = layout[observe.name]
+            block = _per_agent(world, observe, observe(world), span.stop - span.start)
+            senses.observation_buffer[senses.selection, span] = block
+        for action, amend in world.blueprint.masks:
+            _amend_mask(world, action, amend, offsets.affordances)
+        for group, span in repertoire.blind_spots:
+            senses.observation_buffer[senses.rows[raw[Team]["group"] == group], span] = 0
+
+
+def _plan(world: World) -> tuple[Offsets, Sizes, dict[str, slice], list[Hook]]:
+    blueprint = world.blueprint
+    layout, settings = blueprint.layout(), blueprint.settings["perception"]
+    offsets = Offsets(*(layout[name].start if name in layout else -1 for name in Offsets._fields))
+    sizes = Sizes(settings.nearest, settings.patch_radius, blueprint.settings["world"].day)
+    return offsets, sizes, layout, [b.observe for b in blueprint.blocks.values() if b.observe]
+
+
+def _amend_mask(world: World, action: str, amend: Hook, affordances: int) -> None:
+    code, senses = world.action_code(action), world.service(Senses)
+    if code < 0:
+        return
+    rows = senses.selection
+    can = (
+        _per_agent(world, amend, amend(world, senses.mask_buffer[rows, code].copy()), 1)[:, 0] != 0
+    )
+    permitted = world.service(Repertoire).permitted[world.agents.raw[Team]["group"], code]
+    senses.mask_buffer[rows, code] = can & permitted
+    if affordances >= 0 and action in _AFFORDED_NAMES:
+        senses.observation_buffer[rows, affordances + _AFFORDED_NAMES.index(action)] = can
+
+
+def _per_agent(world: World, hook: Hook, given: Any, size: int) -> Array:
+    """What a mod returned, as [agents, size]."""
+    numbers, agents = np.asarray(given), len(world.agents)
+    shapes = [(agents, size), (agents,)] if size == 1 else [(agents, size)]
+    if numbers.shape not in shapes or numbers.dtype.kind not in "biuf":
+        got = f"shape {numbers.shape}" if numbers.dtype.kind in "biuf" else repr(given)[:60]
+        problem = TerrariumError(f"It must return numbers of shape {shapes[-1]}, but gave {got}.")
+        raise blame(hook.mod, f"{hook.role} {hook.name!r} {world.describe_moment()}", problem)
+    return numbers.reshape(agents, size)

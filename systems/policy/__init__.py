@@ -1,0 +1,1 @@
+"""How agents choose: the `Policy` interface, the system that calls it, and the built-in policies."""

@@ -1,0 +1,32 @@
+"""The scenario's actions and blocks, and each group's share of them, as lookup tables."""
+
+import numpy as np
+
+from ..engine.world import World
+from .rules import Verb
+
+# Bits of the second index of `Repertoire.masks`. MATE stays masked unless a mod allows it.
+MASKABLE = (Verb.EAT, Verb.DRINK, Verb.GIVE)
+
+
+class Repertoire:
+    def __init__(self, world: World) -> None:
+        blueprint = world.blueprint
+        actions, groups = blueprint.actions, blueprint.groups
+        # By action code. A mod's action is a NOOP to the built-in systems, as is the code -1.
+        verbs = [Verb.__members__.get(name, Verb.NOOP) for name in actions]
+        self.verbs = np.array([*verbs, Verb.NOOP], np.int8)
+        # [group, action]
+        self.permitted = np.array([[name in group.actions for name in actions] for group in groups])
+        # [group, which of MASKABLE can happen, action]
+        self.masks = np.repeat(self.permitted[:, None], 2 ** len(MASKABLE), axis=1)
+        for situation in range(2 ** len(MASKABLE)):
+            impossible = [verb for bit, verb in enumerate(MASKABLE) if not situation >> bit & 1]
+            self.masks[:, situation] &= ~np.isin(verbs, [*impossible, Verb.MATE])
+        # (group, span) for each block that a group goes without
+        self.blind_spots = [
+            (index, span)
+            for index, group in enumerate(groups)
+            for name, span in blueprint.layout().items()
+            if name not in group.blocks
+        ]

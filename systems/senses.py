@@ -1,0 +1,48 @@
+"""Where observations and masks are kept."""
+
+import numpy as np
+
+from ..engine.arrays import Array
+from ..engine.world import World
+
+
+class Senses:
+    """Get it with `world.service(Senses)`. The arrays are overwritten at the next observation."""
+
+    def __init__(self, world: World) -> None:
+        self.observation_buffer: Array = np.empty((0, world.blueprint.observation_size), np.float32)
+        self.mask_buffer: Array = np.empty((0, len(world.blueprint.actions)), bool)
+        self.rows: Array = np.zeros(0, np.int32)  # for each agent, its row of the two buffers
+        self._placed = False
+
+    @property
+    def observations(self) -> Array:
+        """float32 [agents, observation size]"""
+        return self.observation_buffer[self.selection]
+
+    @property
+    def masks(self) -> Array:
+        """bool [agents, actions]"""
+        return self.mask_buffer[self.selection]
+
+    @property
+    def selection(self) -> Array | slice:
+        """`rows`, as a slice where it can be one, so that indexing with it does not copy."""
+        return self.rows if self._placed else slice(len(self.rows))
+
+    def place(self, observations: Array, masks: Array, rows: Array) -> None:
+        """Write into a caller's buffers from now on; it must keep `rows` within them."""
+        self.observation_buffer, self.mask_buffer, self.rows = observations, masks, rows
+        self._placed = True
+
+    def fit(self, agents: int) -> None:
+        """Make room for this many agents."""
+        if len(self.rows) == agents:
+            return
+        if self._placed or len(self.mask_buffer) < agents:
+            capacity = agents + agents // 4
+            self.observation_buffer, self.mask_buffer = (
+                np.empty((capacity, buffer.shape[1]), buffer.dtype)
+                for buffer in (self.observation_buffer, self.mask_buffer)
+            )
+        self.rows, self._placed = np.arange(agents, dtype=np.int32), False
