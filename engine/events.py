@@ -6,13 +6,9 @@ import numpy as np
 
 from .arrays import Array
 from .errors import unknown
+from .history import EVENT
 from .jit import lean_kernel
 
-# `subject` did `kind` to `target` (ids; 0 for nobody) at the cell (x, y), or at (-1, -1).
-EVENT = np.dtype([
-    ("world", "<i4"), ("kind", "<i4"), ("subject", "<i4"), ("target", "<i4"),
-    ("x", "<i4"), ("y", "<i4"), ("value", "<f4"),
-])  # fmt: skip
 NO_EVENTS = np.zeros(0, EVENT)
 
 

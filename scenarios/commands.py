@@ -1,6 +1,5 @@
 """Changes made from outside a run. Replays store them, so their arguments are never trusted."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from pydantic import ConfigDict, validate_call
 
 from ..components import Food, Position
 from ..engine.errors import TerrariumError, unknown
-from ..engine.events import EVENT
+from ..engine.history import EVENT
 from ..engine.mod import Mod
 from ..engine.state import State
 from ..engine.world import World
@@ -21,15 +20,6 @@ from .timeline import check_change, set_setting
 _checked = validate_call(
     config=ConfigDict(strict=True, arbitrary_types_allowed=True, defer_build=True)
 )
-
-
-@dataclass(frozen=True)
-class Command:
-    """Applied when the world was at `tick`, before the agents observed it."""
-
-    tick: int
-    name: str
-    arguments: dict[str, Any]  # plain data
 
 
 def declare_commands(mod: Mod) -> None:

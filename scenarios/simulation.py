@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,28 +10,18 @@ import numpy as np
 
 from ..engine.arrays import Array
 from ..engine.errors import TerrariumError, unknown
+from ..engine.history import Command, Step
 from ..engine.mirror import Mirrors, WorldView
 from ..engine.state import State
 from ..engine.world import UNDECIDED, Ending, World
 from .batch import Batch
-from .commands import Command, describe_edit
+from .commands import describe_edit
 from .policies import PolicyChoice, choose_policies
 from .scenario import Scenario
 
 ScenarioLike = str | Path | Mapping[str, Any] | Scenario
 # An action code per agent row, or codes or names by agent id. The rest is left to the policies.
 Actions = Array | list[int] | Mapping[int, int | str]
-
-
-@dataclass
-class Step:
-    """Everything that took a world from one tick to the next."""
-
-    tick: int  # the one it started from
-    commands: list[Command]  # applied first
-    ids: Array  # the agents that then decided
-    actions: Array  # what each chose
-    events: Array  # EVENT records, the commands' included
 
 
 class Simulation:

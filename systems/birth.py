@@ -7,7 +7,8 @@ from pydantic import Field
 
 from ..components import Food, Genome, Parents, Position, Sight, Team
 from ..engine.arrays import Array, copy_rows
-from ..engine.events import EVENT, write_event
+from ..engine.events import write_event
+from ..engine.history import EVENT
 from ..engine.jit import lean_kernel
 from ..engine.random import below, purpose
 from ..engine.schedule import System
