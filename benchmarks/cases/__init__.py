@@ -1,0 +1,1 @@
+"""One module per area. Each function marked `@case` yields `Figure`s."""
