@@ -1,0 +1,347 @@
+"""Plays a replay file. It needs no simulation, policy or mod, and runs no code from the file."""
+
+import bisect
+import operator
+import weakref
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..engine.arrays import Array
+from ..engine.errors import TerrariumError, unknown
+from ..engine.history import Command, Step
+from ..engine.state import State
+from .chunk import TIMED_EVENT, Chunk
+from .container import (
+    END_SIZE,
+    FORMAT,
+    PREAMBLE,
+    SIGNATURE,
+    Blocks,
+    Damage,
+    Kind,
+    ReplayError,
+    Truncation,
+    require,
+    unpack,
+)
+from .header import check_header
+
+MAX_FRAMES = 4096  # in a chunk
+CACHE_BYTES = 2**25  # of decoded chunks, besides the latest
+CACHE_CHUNKS = 8
+
+
+class Entry(NamedTuple):
+    """A line of the index."""
+
+    first: int  # the tick of the chunk's first frame
+    frames: int
+    offset: int  # of its summary block, which the chunk block follows
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A row per tick, or per stride of ticks."""
+
+    ticks: Array  # [rows]
+    groups: Array  # [rows, groups]: how many of each were alive at that tick
+    events: Array  # [rows, kinds of event]: how many happened from that tick to the next row's
+
+    @property
+    def population(self) -> Array:
+        population: Array = self.groups.sum(axis=1)
+        return population
+
+
+class Replay:
+    """`Replay.open("a.replay")[1500]` is the `State` at that tick. Use it from one thread."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        try:
+            file = self.path.open("rb", buffering=0)
+        except OSError as error:
+            raise ReplayError(f"Cannot open the replay {path}: {error.strerror}.") from error
+        self._close = weakref.finalize(self, file.close)
+        self._blocks = Blocks(file)
+        self._cache: OrderedDict[Entry, Chunk] = OrderedDict()
+        self.complete = False  # whether the recording ran to its end
+        with self._reporting():
+            self._check_preamble()
+            content, self._body = self._blocks.content(len(PREAMBLE), Kind.HEADER)
+            self.header: dict[str, Any] = unpack(content)
+            self._layout = check_header(self.header)
+            self.schema: dict[str, Any] = self.header["schema"]
+            self.first_tick: int = self.header["first_tick"]
+            self._written = self._read_index()
+
+    @classmethod
+    def open(cls, path: str | Path) -> Self:
+        replay = cls(path)
+        if not replay._entries():
+            raise ReplayError(f"{path} is incomplete: it ends before its first tick.")
+        return replay
+
+    def close(self) -> None:
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        state = "" if self.complete else ", incomplete"
+        return f"<Replay {self.path.name}: ticks {self.first_tick} to {self.ticks}{state}>"
+
+    @property
+    def ticks(self) -> int:
+        """The last tick."""
+        last = self._entries()[-1]
+        return last.first + last.frames - 1
+
+    def __len__(self) -> int:
+        return self.ticks - self.first_tick + 1
+
+    def __getitem__(self, tick: int) -> State:
+        """The state at a tick, which is the caller's to keep. -1 is the last."""
+        tick = operator.index(tick)
+        tick = self._valid(self.ticks + 1 + tick if tick < 0 else tick, self.ticks)
+        with self._reporting():
+            return self._chunk_at(tick).state(tick)
+
+    def __iter__(self) -> Iterator[State]:
+        return (self[tick] for tick in range(self.first_tick, self.ticks + 1))
+
+    def step(self, tick: int) -> Step:
+        """The commands, actions and events that led from `tick` to the next."""
+        tick = self._valid(operator.index(tick), self.ticks - 1)
+        with self._reporting():
+            return self._chunk_at(tick + 1).step_to(tick + 1)
+
+    def events(
+        self,
+        start: int = 0,
+        stop: int | None = None,
+        *,
+        kind: str | None = None,
+        entity: int | None = None,
+    ) -> Array:
+        """The events of the steps from `start` up to, but not including, `stop`.
+
+        Each has the `tick` that its step started from, so it shows in the state at `tick + 1`.
+        `entity` keeps those of which it is the subject or the target.
+        """
+        names = self.schema["events"]
+        if kind is not None and kind not in names:
+            raise unknown("event", kind, names)
+        stop = self.ticks if stop is None else stop
+        found = [np.zeros(0, TIMED_EVENT)]
+        with self._reporting():
+            for entry in self._covering(start + 1, stop + 1):
+                column = len(self.schema["groups"]) + names.index(kind or names[0])
+                if kind is not None and not self._counts(entry)[:, column].any():
+                    continue
+                events = self._chunk(entry).events
+                keep = (events["tick"] >= start) & (events["tick"] < stop)
+                if kind is not None:
+                    keep &= events["kind"] == names.index(kind)
+                if entity is not None:
+                    keep &= (events["subject"] == entity) | (events["target"] == entity)
+                found.append(events[keep])
+        return np.concatenate(found)
+
+    def commands(self, start: int = 0, stop: int | None = None) -> list[Command]:
+        """The outside changes made at the ticks from `start` up to, but not including, `stop`."""
+        stop = self.ticks if stop is None else stop
+        with self._reporting():
+            return [
+                command
+                for entry in self._covering(start + 1, stop + 1)
+                for command in self._chunk(entry).commands
+                if start <= command.tick < stop
+            ]
+
+    def history(
+        self, entity: int, start: int = 0, stop: int | None = None, *, kind: str = "agent"
+    ) -> dict[str, Array]:
+        """One entity's columns and "tick", with a row for each tick of the range that it lived."""
+        if kind not in self._layout.tables:
+            raise unknown("entity kind", kind, self._layout.tables)
+        stop = self.ticks + 1 if stop is None else stop
+        types = {"tick": np.int64, "id": np.int32, **self._layout.tables[kind]}
+        parts = [{name: np.zeros(0, dtype) for name, dtype in types.items()}]
+        with self._reporting():
+            for entry in self._covering(start, stop):
+                if (part := self._chunk(entry).history(kind, entity)) is not None:
+                    rows = slice(*np.searchsorted(part["tick"], [start, stop]))
+                    parts.append({name: column[rows] for name, column in part.items()})
+                elif len(parts) > 1:
+                    break  # ids are never reused
+        return {name: np.concatenate([part[name] for part in parts]) for name in types}
+
+    def summary(self, stride: int = 1) -> Summary:
+        """The population and the number of events over the whole replay. It decodes no chunk."""
+        ticks = np.arange(self.first_tick, self.ticks + 1, stride)
+        split = len(self.schema["groups"])
+        groups = np.zeros((len(ticks), split), np.int32)
+        events = np.zeros((len(ticks), len(self.schema["events"])), np.int64)
+        with self._reporting():
+            for entry in self._entries():
+                counts = self._counts(entry)
+                since = entry.first - self.first_tick + np.arange(entry.frames)
+                shown = since % stride == 0
+                groups[since[shown] // stride] = counts[shown, :split]
+                np.add.at(events, np.maximum(since - 1, 0) // stride, counts[:, split:])
+        return Summary(ticks, groups, events)
+
+    def first_difference(self, other: "Replay") -> int | None:
+        """The first tick of both replays at which their states differ; None if there is none."""
+        tick, last = max(self.first_tick, other.first_tick), min(self.ticks, other.ticks)
+        while tick <= last:
+            entry = self._covering(tick, tick + 1)[0]
+            twin = other._covering(tick, tick + 1)[0]
+            if entry[:2] == twin[:2] and self._layout == other._layout:
+                with self._reporting():
+                    mine = self._content(entry)
+                with other._reporting():
+                    if mine == other._content(twin):
+                        tick = entry.first + entry.frames
+                        continue
+            for each in range(tick, min(entry.first + entry.frames, last + 1)):
+                if self[each] != other[each]:
+                    return each
+            tick = entry.first + entry.frames
+        return None
+
+    def check(self) -> None:
+        """Raise ReplayError if any byte of the file has changed. Playing checks what it reads."""
+        with self._reporting():
+            ends = [self._body]
+            for entry in self._written:
+                require(entry.offset == ends[-1], "its index is wrong")
+                offset = self._blocks.payload(entry.offset, Kind.SUMMARY)[1]
+                ends.append(self._blocks.payload(offset, Kind.CHUNK)[1])
+            require(
+                not self.complete or ends[-1] == self._blocks.index_offset(), "its index is wrong"
+            )
+
+    # A replay that is being recorded overrides these three.
+
+    def _entries(self) -> list[Entry]:
+        return self._written
+
+    def _content(self, entry: Entry) -> bytes:
+        return self._blocks.content(self._blocks.head(entry.offset)[2], Kind.CHUNK)[0]
+
+    def _summary(self, entry: Entry) -> bytes:
+        return self._blocks.content(entry.offset, Kind.SUMMARY)[0]
+
+    def _counts(self, entry: Entry) -> Array:
+        """[frames, groups + kinds of event]"""
+        data, width = self._summary(entry), len(self.schema["groups"] + self.schema["events"])
+        require(len(data) == 4 * width * entry.frames, "a summary does not match its chunk")
+        counts = np.frombuffer(data, "<i4").reshape(width, entry.frames).T
+        require(counts.min() >= 0, "a summary has a negative count")
+        return counts
+
+    def _chunk(self, entry: Entry) -> Chunk:
+        cache = self._cache
+        if entry not in cache:
+            while len(cache) >= CACHE_CHUNKS or sum(c.size for c in cache.values()) > CACHE_BYTES:
+                cache.popitem(last=False)
+            cache[entry] = Chunk(self._content(entry), self._layout, self.header, *entry[:2])
+        cache.move_to_end(entry)
+        return cache[entry]
+
+    def _chunk_at(self, tick: int) -> Chunk:
+        return self._chunk(self._covering(tick, tick + 1)[0])
+
+    def _covering(self, start: int, stop: int) -> list[Entry]:
+        """The chunks that hold the frames of a range."""
+        entries, first = self._entries(), operator.itemgetter(0)
+        low = max(bisect.bisect_right(entries, start, key=first) - 1, 0)
+        return entries[low : bisect.bisect_left(entries, stop, key=first)] if start < stop else []
+
+    def _valid(self, tick: int, last: int) -> int:
+        if not self.first_tick <= tick <= last:
+            extent = f"{self.path} runs from tick {self.first_tick} to {self.ticks}"
+            wanted = "tick" if last == self.ticks else "step from tick"
+            cut = "" if self.complete else " and is incomplete"
+            raise TickError(f"There is no {wanted} {tick}: {extent}{cut}.")
+        return tick
+
+    def _check_preamble(self) -> None:
+        start = self._blocks.read(0, min(self._blocks.size, len(PREAMBLE)))
+        if PREAMBLE.startswith(start):
+            return
+        if start.startswith(SIGNATURE):
+            raise ReplayError(
+                f"{self.path} is a replay of format {start[-1]}, and this Terrarium reads format "
+                f"{FORMAT}. Upgrade Terrarium; if that does not help, the file is damaged."
+            )
+        raise ReplayError(
+            f"{self.path} is not a Terrarium replay, or its first bytes are damaged. "
+            "Record one with: terrarium run survival -o a.replay"
+        )
+
+    def _read_index(self) -> list[Entry]:
+        offset = self._blocks.index_offset()
+        if offset is None:
+            return self._scan()
+        content, end = self._blocks.content(offset, Kind.INDEX)
+        require(
+            end + END_SIZE == self._blocks.size and len(content) % 16 == 0, "its index is wrong"
+        )
+        require(0 < len(content) <= 16 * offset // 26, "its index is wrong")
+        entries: list[Entry] = []
+        for frames, start in np.frombuffer(content, "<u8").reshape(-1, 2).tolist():
+            require(not entries or start > entries[-1].offset, "its index is wrong")
+            entries.append(self._entry_after(entries, frames, start))
+        self.complete = True
+        return entries
+
+    def _scan(self) -> list[Entry]:
+        """Rebuild the index of a file that was never finished."""
+        entries: list[Entry] = []
+        offset, width = self._body, len(self.schema["groups"] + self.schema["events"])
+        try:
+            while self._blocks.head(offset)[0] != Kind.INDEX:
+                summary, chunk = self._blocks.content(offset, Kind.SUMMARY)
+                end = self._blocks.head(chunk)[2]
+                entries.append(self._entry_after(entries, len(summary) // (4 * width), offset))
+                offset = end
+            end = self._blocks.payload(offset, Kind.INDEX)[1]
+            require(self._blocks.size < end + END_SIZE, "its last bytes are wrong")
+        except Truncation:
+            pass
+        return entries
+
+    def _entry_after(self, entries: list[Entry], frames: int, offset: int) -> Entry:
+        require(0 < frames <= MAX_FRAMES, "a chunk has too many ticks, or none")
+        first = entries[-1].first + entries[-1].frames if entries else self.first_tick
+        return Entry(first, frames, offset)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        if not self._close.alive:
+            raise ReplayError(f"The replay {self.path} has been closed.")
+        try:
+            yield
+        except Damage as error:
+            cut = isinstance(error, Truncation) and not self.complete
+            raise ReplayError(
+                f"{self.path} is {'incomplete' if cut else 'damaged'}: {error}. "
+                "Copy or record it again."
+            ) from None
+
+
+class TickError(TerrariumError, IndexError):
+    """A replay was asked for a tick that it does not have."""
