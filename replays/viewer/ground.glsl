@@ -1,0 +1,76 @@
+// The map: flat from above, or in relief on a slab.
+
+#ifdef VERTEX
+
+uniform mat4 view;
+uniform vec3 sun;
+in vec3 position;
+in vec4 normal;  // the last is 1 on the slab's sides
+out vec3 cell;
+out vec2 lit;  // the share of sunlight, and whether this is a side
+
+void main() {
+    cell = position;
+    lit = vec2(max(dot(normal.xyz, sun), 0.0), normal.w);
+    gl_Position = view * vec4(position, 1);
+}
+
+#else
+
+uniform sampler2D cells;  // water, rough, wall, and how much water is near
+uniform sampler2D tint;  // the layers of mods, with the colour multiplied by the alpha
+uniform vec3 map;  // width, height, and whether `tint` holds anything
+uniform vec3 water;
+uniform vec3 ambient;
+uniform vec3 sunlight;
+uniform vec3 sight;  // the middle and radius of what the selected agent sees
+in vec3 cell;
+in vec2 lit;
+out vec4 color;
+
+const vec3 MEADOW = vec3(0.855, 0.878, 0.765), SAND = vec3(0.945, 0.918, 0.800);
+const vec3 ROUGH = vec3(0.745, 0.725, 0.600), WALL = vec3(0.380, 0.405, 0.440);
+const vec3 SOIL = vec3(0.520, 0.430, 0.350);
+
+void main() {
+    vec2 rate = fwidth(cell.xy);
+    float pixel = max(max(rate.x, rate.y), 1e-4);  // in cells
+    float level = log2(pixel), detail = clamp((0.22 - pixel) * 10.0, 0.0, 1.0);
+
+    // Easing the step between texels rounds the cells' corners, yet keeps their sides in place.
+    vec2 corner = floor(cell.xy - 0.5), part = cell.xy - 0.5 - corner;
+    part = part * part * (3.0 - 2.0 * part);
+    vec2 eased = (corner + part + 0.5) / map.xy;
+    vec3 cover = textureLod(cells, eased, level).rgb;
+    float wet = textureLod(cells, cell.xy / map.xy, level).a;
+    vec3 sharp = clamp((cover - 0.5) / min(1.5 * pixel, 1.0) + 0.5, 0.0, 1.0);
+
+    vec2 inside = fract(cell.xy) - 0.5;
+    float ridge = abs(inside.y + 0.8 * abs(inside.x) - 0.09) - 0.03;
+    float hatch = clamp(0.5 - max(ridge, abs(inside.x) - 0.22) / pixel, 0.0, 1.0);
+    vec3 paint = mix(MEADOW, SAND, min(wet * 3.5, 1.0));
+    paint = mix(paint, ROUGH * (1.0 - 0.14 * hatch * detail), sharp.g);
+    vec3 lake = water * mix(vec3(1.16, 1.09, 1.04), vec3(0.72, 0.85, 0.92), wet * wet);
+    paint = mix(paint, lake, sharp.r);
+    paint = mix(paint, WALL, sharp.b);
+    if (map.z > 0.5) {
+        vec2 crisp = clamp((part - 0.5) / min(1.5 * pixel, 1.0) + 0.5, 0.0, 1.0);
+        vec4 over = textureLod(tint, (corner + crisp + 0.5) / map.xy, level);
+        paint = paint * (1.0 - over.a) + over.rgb;
+    }
+    float grid = clamp(1.0 - (0.5 - max(abs(inside.x), abs(inside.y))) / pixel, 0.0, 1.0);
+    paint *= 1.0 - 0.05 * grid * detail;
+
+    if (sight.z > 0.0) {
+        float beyond = (distance(cell.xy, sight.xy) - sight.z) / pixel;
+        paint *= mix(1.04, 0.86, clamp(beyond + 0.5, 0.0, 1.0));
+        paint = mix(paint, vec3(0.2, 0.24, 0.28), 0.55 * clamp(1.1 - abs(beyond), 0.0, 1.0));
+    }
+    if (lit.y > 0.5) {
+        float depth = -cell.z / max(map.x, map.y);
+        paint = SOIL * (1.0 - 9.0 * depth);
+    }
+    color = vec4(paint * (ambient + sunlight * lit.x), 1);
+}
+
+#endif

@@ -1,0 +1,113 @@
+"""The height of the ground and the light upon it. Neither has any effect on the rules."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageFilter
+
+from ...engine.arrays import Array
+from . import theme
+from .camera import base_depth
+
+MOST_QUADS = 192  # along a side of the mesh
+WALL_HEIGHT, HILL_HEIGHT, BANK_HEIGHT, SWELL_HEIGHT = 1.0, 2.0, 0.55, 0.9  # in cells
+
+
+class Light(NamedTuple):
+    sun: tuple[float, ...]  # the direction to it, or at night to the moon
+    sunlight: tuple[float, ...]
+    ambient: tuple[float, ...]
+    sky: theme.Color
+
+
+FLAT_LIGHT = Light((0, 0, 1), (0, 0, 0), (1, 1, 1), theme.BACKDROP)
+
+
+def daylight(tick: float, day: int) -> Light:
+    """The sun rises at tick 0 and is up while the sine that agents observe is positive."""
+    angle = 2 * math.pi * tick / day
+    height = math.sin(angle)
+    sun = np.array([math.cos(angle), -0.55, 0.55 + 0.4 * abs(height)])
+
+    def between(*colors: tuple[float, ...]) -> tuple[float, ...]:  # night, twilight, dawn, day
+        stops = -0.6, -0.25, 0.05, 0.5
+        return tuple(float(np.interp(height, stops, each)) for each in zip(*colors, strict=True))
+
+    red, green, blue, _ = between(*[theme.BACKDROP] * 2, *[theme.DAY_SKY] * 2)
+    return Light(
+        tuple(sun / np.linalg.norm(sun)),
+        between((0.20, 0.24, 0.30), (0.50, 0.32, 0.26), (0.80, 0.68, 0.54), (0.58, 0.57, 0.53)),
+        between((0.24, 0.30, 0.44), (0.42, 0.42, 0.54), (0.60, 0.61, 0.64), (0.54, 0.56, 0.58)),
+        (red, green, blue, 1),
+    )
+
+
+def blurred(mask: Array, radius: float) -> Array:
+    """uint8, like `mask`."""
+    return np.asarray(Image.fromarray(mask).filter(ImageFilter.GaussianBlur(radius)))
+
+
+class Relief:
+    """Heights on a grid over the map: hills where it is rough, level water, and steep walls."""
+
+    def __init__(self, water: Array, rough: Array, walls: Array) -> None:
+        """Each is uint8 [height, width], 255 where the cell is of that sort."""
+        self.size = water.shape[::-1]
+        longest = max(self.size)
+        fineness = max(1, min(8, 128 // longest)) if longest <= MOST_QUADS else MOST_QUADS / longest
+        self.quads = tuple(max(1, round(side * fineness)) for side in self.size)
+        self.xs, self.ys = (
+            np.linspace(0, side, quads + 1, dtype=np.float32)
+            for side, quads in zip(self.size, self.quads, strict=True)
+        )
+        x, y = np.meshgrid(self.xs, self.ys)
+        lakes, hills, shore, stone = (
+            _sample(image, x - 0.5, y - 0.5) / 255
+            for image in (water, blurred(rough, 1.6), blurred(water, 1.8), walls)
+        )
+        swell = 0.5 + 0.25 * (np.sin(0.21 * x + 2 * np.sin(0.13 * y)) + np.sin(0.17 * y - 0.08 * x))
+        crags = np.sin(0.9 * x + 1.7 * np.sin(0.6 * y)) * np.sin(0.8 * y + 1.3 * np.sin(0.5 * x))
+        land = BANK_HEIGHT + SWELL_HEIGHT * swell + HILL_HEIGHT * hills * (1 + 0.22 * crags)
+        dry = np.clip(1 - 2 * lakes, 0, 1) * (1 - 0.9 * shore)
+        gentleness = min(1, longest / 48)  # full hills would tower over a small map
+        self.heights = gentleness * land * dry + WALL_HEIGHT * np.clip(2.5 * stone - 1.25, 0, 1)
+
+    def height_at(self, places: Array) -> Array:
+        """For [n, 2] places on the map."""
+        x, y = (places * np.divide(self.quads, self.size, dtype=np.float32)).T
+        return _sample(self.heights, x, y)
+
+    def mesh(self) -> tuple[Array, Array]:
+        """Vertices as ground.glsl takes them, and the indexes of triangles facing outwards."""
+        x, y = np.meshgrid(self.xs, self.ys)
+        north, east = np.gradient(self.heights, self.ys, self.xs)
+        normals = np.dstack([-east, -north, np.ones_like(x)])
+        normals /= np.linalg.norm(normals, axis=2, keepdims=True)
+        top = np.dstack([x, y, self.heights, normals, np.zeros_like(x)])
+        sheets = [top]
+        borders = top[0], top[:, -1], top[-1, ::-1], top[::-1, 0]
+        for border, facing in zip(borders, [(0, -1), (1, 0), (0, 1), (-1, 0)], strict=True):
+            side = np.stack([border, border])
+            side[0, :, 2] = -base_depth(self.size)
+            side[..., 3:] = *facing, 0.3, 1
+            sheets.append(side)
+        triangles, start = [], 0
+        for sheet in sheets:
+            grid = start + np.arange(sheet.shape[0] * sheet.shape[1]).reshape(sheet.shape[:2])
+            a, b, c, d = grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]
+            triangles.append(np.dstack([a, b, c, a, c, d]).ravel())
+            start += grid.size
+        vertices = np.concatenate([sheet.reshape(-1, 7) for sheet in sheets])
+        return vertices.astype(np.float32), np.concatenate(triangles).astype(np.uint32)
+
+
+def _sample(grid: Array, x: Array, y: Array) -> Array:
+    """Bilinear, and level beyond the edges. scipy's would add a third of a second to start-up."""
+    last_y, last_x = grid.shape[0] - 1, grid.shape[1] - 1
+    x, y = np.clip(x, 0, last_x), np.clip(y, 0, last_y)
+    left, low = x.astype(np.intp), y.astype(np.intp)
+    right, high = np.minimum(left + 1, last_x), np.minimum(low + 1, last_y)
+    x, y = x - left, y - low
+    below = grid[low, left] * (1 - x) + grid[low, right] * x
+    return np.asarray(below * (1 - y) + (grid[high, left] * (1 - x) + grid[high, right] * x) * y)
