@@ -36,11 +36,17 @@ class EventLog:
     def extend(self, events: Array) -> None:
         """Log EVENT records, which the caller gives up."""
         if len(events):
-            self._parts.append(events)
+            self._parts.append(np.ascontiguousarray(events))
+
+    def extend_copy(self, events: Array) -> None:
+        """Log EVENT records from a buffer that the caller will reuse."""
+        self._parts.append(np.frombuffer(bytearray(events.tobytes()), EVENT))
 
     def all(self) -> Array:
         if len(self._parts) > 1:
-            self._parts = [np.frombuffer(bytearray().join(self._parts), EVENT)]  # type: ignore[arg-type]
+            self._parts = [
+                np.concatenate([part.view(np.uint8) for part in self._parts]).view(EVENT)
+            ]
         return self._parts[0] if self._parts else NO_EVENTS
 
     def named(self, name: str) -> Array:

@@ -1,6 +1,6 @@
 """What leads from one state to the next, as plain data. Like `state`, it loads without Numba."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -32,3 +32,5 @@ class Step:
     ids: Array  # the agents that then decided
     actions: Array  # what each chose
     events: Array  # EVENT records, the commands' included
+    # The last columns of the agents that were removed, named as in `State.agents`; or empty.
+    gone: dict[str, Array] = field(default_factory=dict)

@@ -48,7 +48,8 @@ def _compile(function: Function, **options: Any) -> Function:
 
 def _fingerprint(function: Callable[..., Any]) -> str:
     here = Path(__file__)
-    sources = (here, here.with_name("simd.py"), Path(function.__code__.co_filename))
+    sources = [here.with_name(name) for name in ("jit.py", "simd.py", "lanes.py")]
+    sources.append(Path(function.__code__.co_filename))
     parts = [str(numba.config.BOUNDSCHECK), *map(_file_digest, sources)]
     for name, value in function.__globals__.items():
         if isinstance(value, numba.core.dispatcher.Dispatcher):

@@ -30,6 +30,7 @@ class SettingsSource(Protocol):
 
     def section(self, name: str, model: type[Model]) -> Model: ...
     def per_group(self, model: type[Model]) -> dict[str, Model]: ...
+    def refuse(self, key: str, problem: str) -> None: ...
 
 
 class Mod:
@@ -54,6 +55,10 @@ class Mod:
     def add_group_settings(self, model: type[Model]) -> dict[str, Model]:
         """Allow the model's keys in each `[agents.NAME]`; returns them in `Team.group` order."""
         return self._source.per_group(model)
+
+    def refuse(self, key: str, problem: str) -> None:
+        """Report the setting at a dotted key as wrong, beside the scenario's other mistakes."""
+        self._source.refuse(key, problem)
 
     # State
 

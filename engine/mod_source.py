@@ -16,6 +16,7 @@ from typing import Any, Literal
 
 from .errors import TerrariumError, suggest
 from .hooks import blame
+from .offers import Offers, offers_going_to
 
 ENTRY_POINT_GROUP = "terrarium.mods"
 MAX_MOD_BYTES = 10_000_000
@@ -46,10 +47,17 @@ class ModSource:
             )
         except Exception as error:
             raise blame(self.name, "its import", error) from error
-        setup: Setup = getattr(found, "setup", found)
-        if not callable(setup):
+        setup, offers = getattr(found, "setup", found), getattr(found, "__offers__", Offers())
+        if not (callable(setup) or offers):
             raise TerrariumError(f"{self.location} is not a mod: add `def setup(mod):` to it.")
-        return setup
+
+        def set_up(mod: Any) -> None:
+            offers.pass_to(mod.register)
+            if callable(setup):
+                with offers_going_to(mod.register):
+                    setup(mod)
+
+        return set_up
 
     def _execute(self) -> ModuleType:
         name = f"terrarium_mod_{self.hash}"
@@ -59,8 +67,11 @@ class ModSource:
             linecache.cache[self.location] = (len(self.text), None, lines, self.location)
             module = sys.modules[name] = ModuleType(name)
             module.__file__ = self.location
+            offers = module.__dict__["__offers__"] = Offers()
             try:
-                exec(compile(self.text, self.location, "exec", dont_inherit=True), module.__dict__)
+                code = compile(self.text, self.location, "exec", dont_inherit=True)
+                with offers_going_to(offers.add):
+                    exec(code, module.__dict__)
             except BaseException:
                 del sys.modules[name]
                 raise

@@ -34,7 +34,7 @@ class Schedule:
         self._actors = systems[split + 1 :]
         # Calls one system. Profilers and checkers put their own function here.
         self.call: Callable[[Hook, World], Any] = Hook.__call__
-        self.actions: Array = world.choices  # what each agent chose in the last tick
+        self.actions: Array = world.choices.copy()  # what each agent chose in the last tick
 
     def observe(self) -> None:
         for system in self._observers:
@@ -43,13 +43,13 @@ class Schedule:
     def act(self, orders: Array | None = None, *, consult_policies: bool = True) -> None:
         """Decide and play one tick. `orders` has an action per agent row, or UNDECIDED."""
         world = self.world
-        world.choices = np.full(len(world.agents), UNDECIDED) if orders is None else orders
+        choices = world.choices
+        choices[:] = UNDECIDED if orders is None else orders
         if consult_policies:
-            world.choices = world.choices.copy()
             self.call(self._decider, world)
             if orders is not None:
-                np.copyto(world.choices, orders, where=orders != UNDECIDED)
-        self.actions = world.choices
+                np.copyto(choices, orders, where=orders != UNDECIDED)
+        self.actions = choices.copy()
         world.run_hooks("tick")
         for system in self._actors:
             self.call(system, world)

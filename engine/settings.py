@@ -1,5 +1,8 @@
 """The base of every section of a scenario file."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -14,6 +17,16 @@ CHANGEABLE = "changeable"
 # A number or flag that may differ between worlds and change during a run. Systems read its
 # present value from `world.settings(section)`.
 Changeable = Annotated[Value, CHANGEABLE]
+
+
+@dataclass(frozen=True)
+class FromFile:
+    """In `Annotated`: the setting may be given as a path, relative to the scenario file.
+
+    What `parse` reads takes the path's place, so replays and workers never need the file.
+    """
+
+    parse: Callable[[Path], Any]
 
 
 class Settings(BaseModel):

@@ -11,11 +11,34 @@ from .jit import lean_kernel
 from .schema import PRESENT, Column, Storage
 from .simd import move_bytes
 
-Rows = dict[Hashable, Array]  # some entities: an array per column
-
 ID, WORLD = "id", "world"  # the keys of the two columns that every table has
 MAX_ENTITIES = 20_000_000  # of one kind, in one batch
 MAX_ID = 2**31 - 1
+_NOWHERE = np.zeros(0, np.uint8)
+
+
+class _Trimmed(dict[Hashable, Array]):
+    """Each column cut to the rows in use, when it is first asked for."""
+
+    def __init__(self, storage: dict[Hashable, Array], length: int) -> None:
+        self._storage, self._length = storage, length
+
+    def __missing__(self, key: Hashable) -> Array:
+        column = self[key] = self._storage[key][: self._length]
+        return column
+
+
+class Rows:
+    """Entities outside their table, about to arrive or just gone. `rows[Needs]`, `rows["id"]`."""
+
+    def __init__(self, records: Array, columns: dict[Hashable, Column]) -> None:
+        self.records, self._columns = records, columns
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __getitem__(self, key: Hashable) -> Array:
+        return self.records[self._columns[key].name]
 
 
 class Table:
@@ -25,33 +48,44 @@ class Table:
     ids between ticks, never row numbers or arrays.
     """
 
-    ids: Array  # int32 [rows]; unique within a world, and never reused
-    world: Array  # int32 [rows]; which world of the batch
-
     def __init__(
-        self, kind: str, columns: dict[Hashable, Column], clock: Array, notify: Callable[[], None]
+        self,
+        kind: str,
+        columns: dict[Hashable, Column],
+        clock: Array,
+        on_pending: Callable[[], None],
+        on_reallocate: Callable[[], None],
     ) -> None:
         self.kind = kind
         self.columns: dict[Hashable, Column] = {}
+        self.storage: dict[Hashable, Array] = {}  # the columns with their unused rows: see `Launch`
         # The columns without the checks that `table[component]` switches on. Only for code that
         # keeps every bound and index right itself.
-        self.raw: Rows = {}
+        self.raw = _Trimmed(self.storage, 0)
         self.lent: set[Hashable] = set()
         self.starts = np.zeros(len(clock) + 1, np.int64)  # world w has rows starts[w]:starts[w + 1]
         self.version = 0  # grows whenever rows move
         self.revisions = np.zeros(len(clock), np.int64)  # the same, per world
         self.removed: list[Rows] = []  # the last values of those despawned this tick
+        self.capacity = 0
         self._clock = clock
-        self._notify = notify
-        self._storage: Rows = {}
-        self._arrivals: list[Rows] = []
+        self._notify, self._on_reallocate = on_pending, on_reallocate
+        self._arrivals: list[Array] = []
         self._departures: list[Array] = []
         self._length = 0
-        for key in (ID, WORLD):
-            self.add_column(key, Column(key, np.zeros(1, np.int32)))
-        for component, column in columns.items():
-            self.add_column(component, column)
-        self._resize(0)
+        self._add_columns(
+            {key: Column(key, np.zeros(1, np.int32)) for key in (ID, WORLD)} | columns
+        )
+
+    @property
+    def ids(self) -> Array:
+        """int32 [rows]; unique within a world, and never reused."""
+        return self.raw[ID]
+
+    @property
+    def world(self) -> Array:
+        """int32 [rows]; which world of the batch each entity is in."""
+        return self.raw[WORLD]
 
     def __len__(self) -> int:
         return self._length
@@ -65,6 +99,10 @@ class Table:
 
     def __contains__(self, component: Hashable) -> bool:
         return component in self.columns
+
+    def stored(self, *keys: Hashable) -> tuple[Array, ...]:
+        """These columns of `storage`."""
+        return tuple(self.storage[key] for key in keys)
 
     def counts(self) -> Array:
         """The number of entities in each world."""
@@ -97,9 +135,9 @@ class Table:
         arrivals[ID][:] = self.take_ids(worlds) if ids is None else ids
         if len(worlds):
             arrivals[WORLD][:] = worlds
-            self._arrivals.append(arrivals)
+            self._arrivals.append(arrivals.records)
             self._notify()
-        return arrivals[ID]
+        return arrivals[ID].copy()
 
     def take_ids(self, worlds: Any) -> Array:
         """A new id in each of `worlds`, for an entity that is about to be spawned."""
@@ -112,25 +150,31 @@ class Table:
 
     def despawn(self, rows: Any) -> None:
         """Remove the entities at `rows`: row numbers, or a boolean per row."""
-        chosen = np.atleast_1d(np.arange(self._length)[rows]) if np.size(rows) else ()
+        chosen = self.select(rows)
         if len(chosen):
             self._departures.append(chosen)
             self._notify()
 
+    def select(self, rows: Any) -> Array:
+        """Row numbers, from anything that can index a column."""
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.shape == (self._length,):
+            return rows.nonzero()[0]
+        return np.atleast_1d(np.arange(self._length)[rows])
+
     def add_column(self, key: Hashable, column: Column) -> None:
-        self.columns[key] = column
-        capacity = len(self._storage.get(ID, ()))
-        self._storage[key] = np.repeat(column.default, capacity)
-        self.raw[key] = self._storage[key][: self._length]
+        """Add a column to a table that is in use, or put one back to its default."""
+        self._add_columns({key: column})
 
     def commit_departures(self) -> Rows | None:
         """Carry out the despawns; returns the last values of those removed."""
         if not self._departures:
             return None
-        rows = np.unique(np.concatenate(self._departures))
-        self._departures.clear()
-        gone = {key: column.take(rows) for key, column in self.raw.items()}
-        self._remove(rows)
+        departures, self._departures = self._departures, []
+        rows = np.concatenate(departures)
+        if not _ascending(rows):
+            rows = np.unique(rows)
+        gone = Rows(np.empty(len(rows), self._default.dtype), self.columns)
+        self._remove(rows, gone.records.view(np.uint8))
         self.removed.append(gone)
         return gone
 
@@ -138,23 +182,23 @@ class Table:
         """Carry out the spawns; returns the rows of the newcomers."""
         if not self._arrivals:
             return None
-        arrivals = self._arrivals[0] if len(self._arrivals) == 1 else _join(self._arrivals)
-        self._arrivals = []
-        return self._insert(arrivals)
+        parts, self._arrivals = self._arrivals, []
+        joined = parts[0] if len(parts) == 1 else np.concatenate([as_bytes(part) for part in parts])
+        return self._insert(Rows(joined.view(self._default.dtype).ravel(), self.columns))
 
     def clear(self, worlds: Array) -> None:
         """Empty `worlds` at once, leaving no trace in `removed`, and drop what was pending."""
         self._arrivals.clear()
         self._departures.clear()
-        spans = [np.arange(self.starts[world], self.starts[world + 1]) for world in np.sort(worlds)]
-        self._remove(np.concatenate(spans))
+        spans = [np.arange(self.starts[world], self.starts[world + 1]) for world in sorted(worlds)]
+        self._remove(np.concatenate(spans), _NOWHERE)
 
     def fill(self, world: int, saved: dict[str, Array]) -> None:
         """Put the rows that `save` gave into a world that is empty."""
         arrivals = self._defaults(len(saved[ID]))
         for key, column in self.columns.items():
             if column.name in saved:
-                arrivals[key] = np.ascontiguousarray(saved[column.name])
+                arrivals[key][:] = saved[column.name]
         arrivals[WORLD][:] = world
         self._insert(arrivals)
 
@@ -166,6 +210,15 @@ class Table:
             for key, column in self.columns.items()
             if column.storage in storages and key != WORLD
         }
+
+    def save_removed(self, world: int) -> dict[str, Array]:
+        """Like `save`, the state of one world's entities in `removed`; empty if there are none."""
+        parts = [gone.records[gone[WORLD] == world] for gone in self.removed]
+        if not any(map(len, parts)):
+            return {}
+        records = np.concatenate(parts)
+        records = records[records[ID].argsort()]
+        return {name: records[name].copy() for name in self.save(world, Storage.STATE)}
 
     def check_bounds(self, keys: Any) -> None:
         """Refuse a value in the columns `keys` that would take a kernel out of an array."""
@@ -196,43 +249,53 @@ class Table:
         return valid
 
     def _defaults(self, count: int) -> Rows:
-        return {key: column.default.repeat(count) for key, column in self.columns.items()}
+        records = as_bytes(self._default).repeat(count, axis=0).view(self._default.dtype)
+        return Rows(records.ravel(), self.columns)
 
-    def _remove(self, rows: Array) -> None:
-        self._recount(self.world[rows], -1)
-        for column in self._storage.values():
-            _close_gaps(column.view(np.uint8), column.itemsize, rows, self._length)
+    def _remove(self, rows: Array, keep: Array) -> None:
+        _count(self.starts, self.revisions, self.storage[WORLD], rows, -1)
+        _close_gaps(self._places, rows, self._length, keep)
         self._resize(self._length - len(rows))
 
     def _insert(self, arrivals: Rows) -> Array:
         order = np.lexsort((arrivals[ID], arrivals[WORLD]))
-        worlds = arrivals[WORLD][order]
         # Ids only grow, so a newcomer's place is at the end of its world.
-        rows: Array = self.starts[worlds + 1] + np.arange(len(worlds))
-        length = self._length + len(worlds)
-        if length > len(self._storage[ID]):
-            self._reserve(length + length // 4)
-        for key, column in self._storage.items():
-            _open_gaps(as_bytes(column), rows, length, as_bytes(arrivals[key]), order)
-        self._recount(worlds, +1)
+        rows: Array = self.starts[arrivals[WORLD][order] + 1] + np.arange(len(order))
+        length = self._length + len(order)
+        if length > self.capacity:
+            self.capacity = length + length // 4
+            self._reallocate()
+        _open_gaps(self._places, rows, length, arrivals.records.view(np.uint8), order)
+        _count(self.starts, self.revisions, self.storage[WORLD], rows, +1)
         self._resize(length)
         self.check_bounds(self.columns)
         return rows
 
-    def _recount(self, worlds: Array, sign: int) -> None:
-        changes = np.bincount(worlds, minlength=len(self._clock))
-        self.starts[1:] += sign * changes.cumsum()
-        self.revisions += changes
+    def _add_columns(self, columns: dict[Hashable, Column]) -> None:
+        self.columns = self.columns | columns
+        for key, column in columns.items():
+            self.storage[key] = column.default.repeat(self.capacity)
+        every = self.columns.values()
+        self._default = np.empty(1, [(column.name, column.dtype) for column in every])
+        for column in every:
+            self._default[column.name] = column.default
+        self._reallocate()
 
-    def _reserve(self, capacity: int) -> None:
-        for key, column in self.raw.items():
-            self._storage[key] = np.empty(capacity, column.dtype)
-            as_bytes(self._storage[key])[: self._length] = as_bytes(column)
+    def _reallocate(self) -> None:
+        for key, old in self.storage.items():
+            if len(old) != self.capacity:
+                self.storage[key] = np.empty(self.capacity, old.dtype)
+                as_bytes(self.storage[key])[: self._length] = as_bytes(old[: self._length])
+        # [column, (address, bytes per row)], so that one kernel call can move all of them.
+        self._places = np.array(
+            [(each.ctypes.data, each.itemsize) for each in self.storage.values()]
+        )
+        self._resize(self._length)
+        self._on_reallocate()
 
     def _resize(self, length: int) -> None:
         self._length = length
-        self.raw = {key: column[:length] for key, column in self._storage.items()}
-        self.ids, self.world = self.raw[ID], self.raw[WORLD]
+        self.raw = _Trimmed(self.storage, length)
         self.version += 1
 
 
@@ -242,10 +305,6 @@ def write_component(records: Array, rows: Any, column: Column, component: object
         records[name][rows] = getattr(component, name)
     if column.optional:
         records[PRESENT][rows] = True
-
-
-def _join(parts: list[Rows]) -> Rows:
-    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
 
 @lean_kernel
@@ -283,22 +342,57 @@ def _first_outside(numbers: Array, low: int, high: int) -> int:
 
 
 @lean_kernel
-def _close_gaps(data: Array, width: int, gaps: Array, length: int) -> None:
-    for index in range(len(gaps)):
-        start = gaps[index] + 1
-        stop = gaps[index + 1] if index + 1 < len(gaps) else length
-        if stop > start:
-            move_bytes(data, (start - index - 1) * width, start * width, (stop - start) * width)
+def _ascending(rows: Array) -> bool:
+    rising = True
+    for index in range(1, len(rows)):
+        rising &= rows[index - 1] < rows[index]
+    return rising
 
 
 @lean_kernel
-def _open_gaps(data: Array, gaps: Array, length: int, arrivals: Array, order: Array) -> None:
-    """Insert arrivals[order] so that they end up at the rows `gaps` of a table of `length`."""
-    width = data.shape[1]
-    for index in range(len(gaps) - 1, -1, -1):
-        start = gaps[index] + 1
-        stop = gaps[index + 1] if index + 1 < len(gaps) else length
-        if stop > start:
-            move_bytes(data, start * width, (start - index - 1) * width, (stop - start) * width)
-        for byte in range(width):
-            data[gaps[index], byte] = arrivals[order[index], byte]
+def _count(starts: Array, revisions: Array, worlds: Array, rows: Array, sign: int) -> None:
+    """Update a table's `starts` and `revisions` for `rows` that come or go."""
+    seen = 0
+    for world in range(len(revisions)):
+        while seen < len(rows) and worlds[rows[seen]] == world:
+            seen += 1
+            revisions[world] += 1
+        starts[world + 1] += sign * seen
+
+
+@lean_kernel
+def _record_size(places: Array) -> int:
+    size = 0
+    for column in range(len(places)):
+        size += places[column, 1]
+    return size
+
+
+@lean_kernel
+def _close_gaps(places: Array, gaps: Array, length: int, keep: Array) -> None:
+    """Remove the rows `gaps`, and copy them into `keep` as whole records unless it is empty."""
+    record, kept = _record_size(places), np.int64(keep.ctypes.data)
+    for column in range(len(places)):
+        data, width = places[column, 0], places[column, 1]
+        for index, gap in enumerate(gaps):
+            if len(keep):
+                move_bytes(kept + index * record, data + gap * width, width)
+            run = (gaps[index + 1] if index + 1 < len(gaps) else length) - gap - 1
+            if run:
+                move_bytes(data + (gap - index) * width, data + (gap + 1) * width, run * width)
+        kept += width
+
+
+@lean_kernel
+def _open_gaps(places: Array, gaps: Array, length: int, arrivals: Array, order: Array) -> None:
+    """Insert the records arrivals[order] so that they end up at the rows `gaps` of `length`."""
+    record, source = _record_size(places), np.int64(arrivals.ctypes.data)
+    for column in range(len(places)):
+        data, width = places[column, 0], places[column, 1]
+        for index in range(len(gaps) - 1, -1, -1):
+            gap = gaps[index]
+            run = (gaps[index + 1] if index + 1 < len(gaps) else length) - gap - 1
+            if run:
+                move_bytes(data + (gap + 1) * width, data + (gap - index) * width, run * width)
+            move_bytes(data + gap * width, source + order[index] * record, width)
+        source += width

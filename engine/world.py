@@ -13,13 +13,14 @@ from .errors import TerrariumError, unknown
 from .events import EventLog
 from .pool import Pool
 from .random import fill_uniform, purpose
-from .schema import Int8, Storage
+from .schema import Column, Int8, Storage
 from .state import State
-from .table import ID, MAX_ID, Table
+from .table import ID, MAX_ID, Rows, Table
 
 Service = TypeVar("Service")
 
 UNDECIDED = -1  # in place of an action: the agent's policy is to choose
+CHOICE = "choice"  # the key of the column behind `World.choices`
 
 
 class Ending(IntEnum):
@@ -44,6 +45,7 @@ class World:
         self.count = count
         self.width, self.height = blueprint.width, blueprint.height
         self.pool = Pool(threads)
+        self.generation = object()
         self.events = EventLog(blueprint.events)
         self.singletons = {
             key: column.default.repeat(count) for key, column in blueprint.singletons.items()
@@ -52,10 +54,11 @@ class World:
         self.tick: Array = self.clock["tick"]  # [worlds]
         self.seed: Array = self.clock["seed"]
         self.tables = {
-            kind: Table(kind, columns, self.clock, self._unsettle)
+            kind: Table(kind, columns, self.clock, self._unsettle, self.reallocated)
             for kind, columns in blueprint.kinds.items()
         }
         self.agents = self.tables["agent"]
+        self.agents.add_column(CHOICE, Column(CHOICE, np.full(1, UNDECIDED), Storage.SCRATCH))
         # As with `Table.raw`: the layers without the checks that `layer` switches on.
         self.raw_layers = {
             name: np.full((count, self.height, self.width), layer.default, layer.dtype)
@@ -63,7 +66,6 @@ class World:
         }
         self.lent_layers: set[str] = set()
         self.epochs = np.zeros(count, np.int64)  # grows when a world is reset or restored
-        self.choices: Array = np.zeros(0, np.int64)  # an action per agent row, or UNDECIDED
         self.unsettled = False
         self.resetting = False
         self.focus: int | None = None  # the one world that the running code works on, if known
@@ -71,6 +73,11 @@ class World:
         self._services: dict[type, Any] = {}
         for kind, build in blueprint.services.items():
             self._services[kind] = build(self)
+
+    @property
+    def choices(self) -> Array:
+        """Each agent's action for this tick, or UNDECIDED. The "policy" system writes them."""
+        return self.agents.raw[CHOICE]
 
     def table(self, kind: str) -> Table:
         """The entities of a kind: "agent", "food", "water", or a mod's."""
@@ -145,20 +152,24 @@ class World:
             if self.unsettled:
                 if (gone := table.commit_departures()) is not None:
                     happenings.append((f"despawn {kind}", gone))
-                if (rows := table.commit_arrivals()) is not None:
-                    happenings.append(
-                        (f"spawn {kind}", (table, table.world[rows], table.ids[rows]))
-                    )
+                rows = table.commit_arrivals()
+                if rows is not None and f"spawn {kind}" in self.blueprint.hooks:
+                    newcomers = table, table.world[rows], table.ids[rows]
+                    happenings.append((f"spawn {kind}", newcomers))
         self.unsettled = False
         for watcher in self.watchers:
             watcher()
         for moment, what in happenings:
             for hook in self.blueprint.hooks.get(moment, ()):
-                if isinstance(what, dict):
+                if isinstance(what, Rows):
                     hook(self, what)
                 else:  # an earlier hook may have moved the rows
                     rows = what[0].find(*what[1:])
                     hook(self, rows[rows >= 0])
+
+    def reallocated(self) -> None:
+        """Say that an array which a `Launch` may hold has been replaced."""
+        self.generation = object()
 
     def is_lent(self) -> bool:
         """Whether code that the engine cannot see may hold a column or a layer."""

@@ -11,6 +11,7 @@ from ..engine.errors import suggest
 from ..engine.hooks import CORE, Hook, blame
 from ..engine.mod import Mod
 from ..engine.mod_source import ModSource
+from ..engine.offers import EVERYWHERE
 from ..systems import core
 from ..systems.mods import births
 from .ascii_map import FOOD, SYMBOLS, AsciiMap, read_map
@@ -20,6 +21,7 @@ from .founding import Founding
 from .reading import Reader, Unreadable, dump
 from .schema import MAX_AGENTS, MAX_GROUPS, EndSettings, GroupSettings, TopSettings, WorldSettings
 from .timeline import check_change, end_conditions, timed_changes
+from .training import TrainingSettings
 
 DEFAULT_GROUPS = {"settlers": {"count": 30}}
 MAX_DISC_CELLS = 10**9  # summed over the discs of a map, which bounds the time to draw them
@@ -41,6 +43,8 @@ def assemble(reader: Reader, mods: Sequence[ModSource]) -> Blueprint:
 
     core.setup(rules)
     declare_commands(rules)
+    rules.add_settings("training", TrainingSettings)
+    EVERYWHERE.pass_to(rules.register)
     blueprint.groups = _groups(reader, groups, drawn, blueprint.settings["perception"].radius)
     founding = Founding(
         world, drawn, list(groups.values()), _scattered_food(reader, blueprint, drawn)

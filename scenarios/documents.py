@@ -34,6 +34,7 @@ class Document:
     folder: Path = Path()  # what its paths are relative to
     text: str = ""
     bundled: str = ""  # its name, if it ships with Terrarium
+    opens_files: bool = True  # whether a `FromFile` setting in it may be a path
 
     def depth_of(self, key: Key) -> int:
         """How many leading parts of `key` it has."""
@@ -45,7 +46,7 @@ class Document:
             value = value[part]
         return len(key)
 
-    def has(self, *key: str) -> bool:
+    def has(self, *key: str | int) -> bool:
         return self.depth_of(key) == len(key)
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from ..engine.errors import TerrariumError, suggest
-from ..engine.settings import Settings
+from ..engine.settings import FromFile, Settings
 from .documents import Document, Key, key_lines, merge
 
 Model = TypeVar("Model", bound=Settings)
@@ -72,6 +72,8 @@ class Reader:
         return found
 
     def validate(self, model: type[Model], data: Any, key: Key) -> Model:
+        if isinstance(data, dict):
+            data = self._with_files_read(model, data, key)
         try:
             return model.model_validate(data)
         except ValidationError as error:
@@ -129,6 +131,9 @@ class Reader:
         shown = "" if value is _NO_VALUE or isinstance(value, dict) else f" = {_show(value)}"
         self._problems[f"{place}: {_dotted(key)}{shown}: {problem}"] = order, line + lines_down
 
+    def refuse(self, key: str, problem: str) -> None:
+        self.note(tuple(key.split(".")), problem)
+
     def note_without_value(self, key: Key, problem: str, lines_down: int = 0) -> None:
         self.note(key, problem, _NO_VALUE, lines_down)
 
@@ -136,13 +141,30 @@ class Reader:
         """Whether nothing under `key` was wrong, so that what follows from it is worth checking."""
         return not any(f": {_dotted(key)}" in problem for problem in self._problems)
 
-    def source_of(self, *key: str) -> Document | None:
+    def source_of(self, *key: str | int) -> Document | None:
         """The document whose value for `key` stands."""
         return next((each for each in reversed(self.documents) if each.has(*key)), None)
 
     def raise_problems(self) -> None:
         if self._problems:
             raise ScenarioError(self._report())
+
+    def _with_files_read(
+        self, model: type[Model], data: dict[str, Any], key: Key
+    ) -> dict[str, Any]:
+        data = dict(data)
+        for name, spec in model.model_fields.items():
+            marker = next((each for each in spec.metadata if isinstance(each, FromFile)), None)
+            source = self.source_of(*key, name) if marker else None
+            if marker and source and source.opens_files and isinstance(data.get(name), str):
+                try:
+                    data[name] = _at(source.data, key)[name] = marker.parse(
+                        source.folder / data[name]
+                    )
+                except (OSError, TerrariumError) as error:
+                    self.note((*key, name), getattr(error, "strerror", None) or str(error))
+                    del data[name]
+        return data
 
     def _report(self) -> str:
         problems = sorted(self._problems, key=self._problems.__getitem__)

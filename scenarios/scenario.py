@@ -27,8 +27,11 @@ class Scenario:
         self.mods = _gather_mods(reader, mods)
         self.blueprint = assemble(reader, self.mods)  # to look at; each batch builds its own
         self.reader = reader
-        # Every setting, defaults included, as plain data. `mods` and `extends` are left out.
-        self.settings = {k: v for k, v in reader.resolved.items() if k not in ("mods", "extends")}
+        # Every setting that shapes a run, defaults included, as plain data.
+        left_out = ("mods", "extends", "training")
+        self.settings = {
+            key: value for key, value in reader.resolved.items() if key not in left_out
+        }
 
     @classmethod
     def load(
@@ -64,7 +67,9 @@ class Scenario:
     def from_settings(cls, name: str, settings: Mapping[str, Any], mods: Iterable[Any]) -> Self:
         """From another's `settings`, as a replay stores them. Loads only the `mods` given."""
         data = override_document("all", settings).data["all"]
-        return cls(name, _without_mods([Document("the replay's scenario", data)]), mods)
+        return cls(
+            name, _without_mods([Document("the replay's scenario", data, opens_files=False)]), mods
+        )
 
     @property
     def ticks(self) -> int:

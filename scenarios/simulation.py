@@ -41,7 +41,7 @@ class Simulation:
         self.batch = Batch(self.scenario, [seed], policy=policy, threads=threads)
         self.world = self.batch.world
         self.listeners: list[Callable[[Step], None]] = []  # called after each tick; never copied
-        self._commands: list[Command] = []  # since the last tick
+        self.pending_commands: list[Command] = []  # since the last tick
 
     @property
     def tick(self) -> int:
@@ -85,12 +85,13 @@ class Simulation:
         orders = None if actions is None else self._orders(actions)
         if not self.listeners:
             self.batch.step(orders, consult_policies=consult_policies)
-            self._commands = []
+            self.pending_commands = []
             return
         tick, ids = self.tick, self.agent_ids
         self.batch.step(orders, consult_policies=consult_policies)
-        step = Step(tick, self._commands, ids, self.batch.schedule.actions, self.world.events.all())
-        self._commands = []
+        events, gone = self.world.events.all(), self.world.agents.save_removed(0)
+        step = Step(tick, self.pending_commands, ids, self.batch.schedule.actions, events, gone)
+        self.pending_commands = []
         for listener in self.listeners:
             listener(step)
 
@@ -114,11 +115,13 @@ class Simulation:
 
     def restore(self, snapshot: State) -> None:
         """Go back, or forward, to a snapshot or a replay's state."""
-        if self.listeners:
-            raise TerrariumError("A simulation cannot be restored while it is being recorded.")
+        self._start_over()
         self.batch.restore(0, snapshot)
-        self.world.forget_tick()
-        self._commands = []
+
+    def reset(self, seed: int) -> None:
+        """Start a new world of the same scenario, which is quicker than a new simulation."""
+        self._start_over()
+        self.batch.reset(np.zeros(1, np.int64), [seed])
 
     def apply(self, command: str, /, **arguments: Any) -> Any:
         """Change the world between ticks, in a way that replays record.
@@ -133,7 +136,7 @@ class Simulation:
             for name, value in arguments.items()
         }
         result = self.batch.apply(0, command, **plain)
-        self._commands.append(Command(self.tick, command, plain))
+        self.pending_commands.append(Command(self.tick, command, plain))
         return result
 
     def set_policy(self, policy: PolicyChoice) -> None:
@@ -164,7 +167,7 @@ class Simulation:
             self.batch.begin_change()
         edit = describe_edit(before, world.view(), world.events.all()[len(logged) :])
         if edit["arrays"] or edit["events"]:
-            self._commands.append(Command(self.tick, "patch", edit))
+            self.pending_commands.append(Command(self.tick, "patch", edit))
 
     @contextmanager
     def entities(self) -> Iterator[WorldView]:
@@ -178,6 +181,12 @@ class Simulation:
 
     def __repr__(self) -> str:
         return f"<Simulation of {self.scenario.name}, seed {self.seed}: tick {self.tick}, {self.alive} alive>"
+
+    def _start_over(self) -> None:
+        if self.listeners:
+            raise TerrariumError("A simulation cannot jump to another state while it is recorded.")
+        self.world.forget_tick()
+        self.pending_commands = []
 
     def _ended(self) -> bool:
         return bool(self.world.clock["ending"][0] != Ending.RUNNING.value)

@@ -79,6 +79,7 @@ class VectorEnv:
         self._slots = _Slots(*(np.zeros(total, kind) for kind in kinds))
         self._shaped = _Slots(*(array.reshape(worlds, self.slots) for array in self._slots))
         self._done = np.zeros(worlds, bool)
+        self._rows = np.zeros(0, np.int32)  # for each agent, its row of the two buffers
         self._seated_version = -1
         self._played = False
         self.batch.world.agents.add_column(
@@ -134,11 +135,12 @@ class VectorEnv:
         batch.observe()
         final = {}
         if any_done:
-            done = np.flatnonzero(self._done)
-            final["final_observation"] = last = np.zeros(
-                self._view(self._observations).shape, np.float32
-            )
-            last[done] = self._view(self._observations)[done]
+            done = self._done.nonzero()[0]
+            buffers = {"final_observation": self._observations, "final_action_mask": self._masks}
+            for name, buffer in buffers.items():
+                last = self._view(buffer)
+                final[name] = np.zeros(last.shape, last.dtype)
+                final[name][done] = last[done]
             self._restart(done)
             batch.observe()
         keep, shaped = self._keep, self._shaped
@@ -206,9 +208,10 @@ class VectorEnv:
         resting = self._shaped.terminated.copy()
         if fresh is not None:
             resting[fresh] = False
-        rows = np.empty(len(agents), np.int32)
+        if moved := len(self._rows) < agents.capacity:
+            self._rows = np.zeros(agents.capacity, np.int32)
         needed = _assign(
-            *(rows, self._slots, resting, self._controlled),
+            *(self._rows, self._slots, resting, self._controlled),
             *(agents.starts, agents.ids, agents.raw[Team], agents.raw[SLOT]),
         )
         if needed < 0:
@@ -221,7 +224,9 @@ class VectorEnv:
                 np.pad(self._observations, extra),
                 np.pad(self._masks, extra),
             )
-        self.batch.senses.place(self._observations, self._masks, rows)
+            moved = True
+        if moved:
+            self.batch.senses.place(self._observations, self._masks, self._rows)
         self._seated_version = agents.version
 
     def _view(self, buffer: Array) -> Array:

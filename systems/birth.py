@@ -6,14 +6,16 @@ import numpy as np
 from pydantic import Field
 
 from ..components import Food, Genome, Parents, Position, Sight, Team
-from ..engine.arrays import Array, copy_rows
+from ..engine.arrays import Array
 from ..engine.events import write_event
 from ..engine.history import EVENT
 from ..engine.jit import lean_kernel
+from ..engine.launch import Launch
 from ..engine.random import below, purpose
 from ..engine.schedule import System
 from ..engine.schema import values
 from ..engine.settings import Changeable, Settings
+from ..engine.table import ID
 from ..engine.world import World
 from .grid import Grid, cell_at
 from .landmarks import Landmarks, set_holder
@@ -38,18 +40,19 @@ class Birth(System):
     """Brings eaten food back. The `births` mod adds children just after it."""
 
     def __init__(self) -> None:
+        self._return_food = Launch(_return_food, self._arguments)
         self._events = np.empty(0, EVENT)
 
     def process(self, world: World) -> None:
+        for start, stop in self._return_food(world, world.count):
+            if stop > start:
+                world.events.extend_copy(self._events[start:stop])
+
+    def _arguments(self, world: World) -> tuple[Any, ...]:
         food, space = world.tables["food"], world.service(Space)
-        if len(self._events) < len(food):
-            self._events = np.empty(len(food), EVENT)
-        returned = _return_food(
-            *(food.starts, food.ids, food.raw[Food], food.raw[Position], world.clock),
-            *(space.food, space.ground, space.grid, self._events),
-        )
-        if returned:
-            world.events.extend(copy_rows(self._events[:returned]))
+        self._events = np.empty(food.capacity, EVENT)
+        columns = food.starts, *food.stored(ID, Food, Position)
+        return *columns, world.clock, space.food, space.ground, space.grid, self._events
 
 
 def spawn_agents(
@@ -116,7 +119,15 @@ def _free_place(
 
 
 @lean_kernel
+def _is_due(item: Any, tick: int) -> bool:
+    # As unsigned, a negative tick is never reached.
+    return bool((not item.standing) & (np.uint32(item.returns_at) <= np.uint32(tick)))
+
+
+@lean_kernel
 def _return_food(
+    first: int,
+    stop: int,
     starts: Array,
     ids: Array,
     food: Array,
@@ -126,13 +137,16 @@ def _return_food(
     ground: Array,
     grid: Grid,
     events: Array,
-) -> int:
-    returned = 0
-    for world in range(len(clock)):
-        now = clock[world]
-        for row in range(starts[world], starts[world + 1]):
-            item = food[np.uint64(row)]
-            if (not item.standing) & (item.returns_at >= 0) & (item.returns_at <= now.tick):
+) -> tuple[int, int]:
+    """Returns the span of `events` that it filled."""
+    returned = starts[first]
+    for world in range(first, stop):
+        now, due = clock[world], False
+        for row in range(np.uint64(starts[world]), np.uint64(starts[world + 1])):
+            due |= _is_due(food[row], now.tick)
+        for row in range(starts[world], starts[world + 1] if due else 0):
+            item = food[row]
+            if _is_due(item, now.tick):
                 place = _free_place(index, ground, grid, world, now, ids[row])
                 if place < 0:
                     break  # the rest wait for room too
@@ -144,4 +158,4 @@ def _return_food(
                     events[returned], world, Event.FOOD_RETURNED.value, ids[row], 0, here, 0
                 )
                 returned += 1
-    return returned
+    return starts[first], returned

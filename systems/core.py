@@ -26,6 +26,7 @@ from .death import Death, RewardSettings, log_deaths
 from .movement import Movement, MovementSettings
 from .perception import Perception, PerceptionSettings, declare_blocks
 from .physiology import NeedSettings, Physiology
+from .policy import language
 from .policy.scripted import Forager, Greedy, Random
 from .policy.system import Deciding, Policies
 from .repertoire import Repertoire
@@ -33,7 +34,7 @@ from .resolve import EffectSettings, Resolve
 from .rules import Cause, Event, Verb
 from .senses import Senses
 from .space import Space
-from .turn import open_turns
+from .turn import OpenTurns
 
 TICK = {
     "perception": Perception,
@@ -78,12 +79,13 @@ def setup(mod: Mod) -> None:
     declare_blocks(mod, perception)
     for policy in (Random, Greedy, Forager):
         mod.add_policy(policy.name, policy)
+    language.setup(mod)
     for service in (Space, Repertoire, Senses, Policies, Mirrors):
         mod.add_service(service)
 
     for name, system_type in TICK.items():
         system = system_type()
         mod.blueprint.systems.append(Hook(CORE, "system", name, system.process, system))
-    mod.on_tick(open_turns)
+    mod.on_tick(OpenTurns())
     mod.on_spawn("agent", log_births)
     mod.on_despawn("agent", log_deaths)

@@ -7,7 +7,7 @@ import numpy as np
 from ..engine.arrays import Array
 from ..engine.jit import lean_kernel
 from ..engine.random import below, purpose
-from .grid import LAST_ADJACENT, LAST_ORTHOGONAL, OWN_CELL, Grid, View, bit_at, cell_at, tile_at
+from .grid import LAST_ADJACENT, LAST_ORTHOGONAL, OWN_CELL, Grid, View, cell_at
 
 TARGET_DRAW = purpose("target")
 
@@ -17,51 +17,47 @@ SEAT = np.dtype([("cell", "i4"), ("place", "i4"), ("size", "i4"), ("start", "i4"
 
 
 class Crowd(NamedTuple):
-    tiles: Array  # the cells that hold an agent, as bits
     firsts: Array  # per cell: 1 + the row of the first agent there; or 0
     seats: Array  # a SEAT per agent row
     members: Array  # agent rows, grouped by cell
 
 
-def make_crowd(grid: Grid, worlds: int) -> Crowd:
-    cells = worlds * grid.area
-    empty = np.zeros(0, np.int32)
-    return Crowd(
-        np.zeros(cells // 64, np.int64), np.zeros(cells, np.int32), np.zeros(0, SEAT), empty
-    )
+def make_crowd(cells: int, rows: int) -> Crowd:
+    return Crowd(np.zeros(cells, np.int32), np.zeros(rows, SEAT), np.zeros(rows, np.int32))
 
 
 @lean_kernel
 def vacate(crowd: Crowd, start: int, stop: int) -> None:
     """Empty the cells on which these rows were last seated."""
     for row in range(np.uint64(start), np.uint64(stop)):
-        crowd.firsts[np.uint64(crowd.seats[row].cell)] = 0
+        crowd.firsts[np.uint32(crowd.seats[row].cell)] = 0
+        crowd.seats[row].cell = 0  # in the padding
 
 
 @lean_kernel
 def seat_agents(
-    first: int, stop: int, crowd: Crowd, grid: Grid, starts: Array, position: Array
+    first: int, stop: int, crowd: Crowd, grid: Grid, starts: Array, worlds: Array, position: Array
 ) -> None:
     """Index the agents of the worlds from `first` to before `stop`."""
     vacate(crowd, starts[first], starts[stop])
-    crowd.tiles[first * (grid.area >> 6) : stop * (grid.area >> 6)] = 0
-    for world in range(first, stop):
-        for row in range(np.uint64(starts[world]), np.uint64(starts[world + 1])):
-            x, y = position[row].x, position[row].y
-            cell = np.uint64(cell_at(grid, world, x, y))
-            crowd.tiles[np.uint64(tile_at(grid, world, x, y))] |= 1 << bit_at(x, y)
-            seat = crowd.seats[row]
-            seat.cell, seat.size = cell, 0
-            leader = np.uint64(crowd.firsts[cell] - 1) if crowd.firsts[cell] else row
-            crowd.firsts[cell] = leader + np.uint64(1)
-            seat.place, seat.start = crowd.seats[leader].size, leader
-            crowd.seats[leader].size += 1
+    rows = range(np.uint64(starts[first]), np.uint64(starts[stop]))
+    for row in rows:
+        cell = np.uint64(cell_at(grid, worlds[row], position[row].x, position[row].y))
+        seat, leader = crowd.seats[row], crowd.firsts[cell]
+        seat.cell, seat.place, seat.size = cell, 0, 1
+        if leader:
+            seat.place, seat.size = crowd.seats[leader - 1].size, 0
+            crowd.seats[leader - 1].size += 1
+        else:
+            crowd.firsts[cell] = row + np.uint64(1)
     cursor = starts[first]
-    for row in range(np.uint64(starts[first]), np.uint64(starts[stop])):
+    for row in rows:
         seat = crowd.seats[row]
-        leader, seat.start = np.uint64(seat.start), cursor
+        seat.start = place = cursor
         cursor += seat.size
-        crowd.members[np.uint64(crowd.seats[leader].start + seat.place)] = row
+        if seat.place:
+            place = crowd.seats[crowd.firsts[seat.cell] - 1].start + seat.place
+        crowd.members[np.uint64(place)] = row
 
 
 @lean_kernel
@@ -87,7 +83,11 @@ def occupants(crowd: Crowd, cell: int) -> tuple[int, int]:
 @lean_kernel
 def nearest_adjacent(crowd: Crowd, view: View, row: int, now: Any, entity: int) -> int:
     """The row of the nearest adjacent agent, drawn fairly among ties; -1 if there is none."""
-    cell = crowd.seats[row].cell
+    cell, anyone = crowd.seats[row].cell, 0
+    for rank in range(OWN_CELL + 1, LAST_ADJACENT + 1):
+        anyone |= crowd.firsts[np.uint64(cell + view.steps[rank])]
+    if (anyone == 0) & (crowd.seats[row].size == 1):
+        return -1
     start, size = occupants(crowd, cell)
     if size > 1:
         pick = below(size - 1, now.seed, now.tick, entity, TARGET_DRAW)

@@ -1,7 +1,7 @@
 """Settles each agent's tick: its reward, and whether it lives."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -9,13 +9,16 @@ from pydantic import Field
 from ..components import Emotions, Needs, Position, Reward, Turn
 from ..engine.arrays import Array
 from ..engine.errors import TerrariumError
+from ..engine.events import write_event
+from ..engine.history import EVENT
 from ..engine.hooks import blame
 from ..engine.jit import lean_kernel
+from ..engine.launch import Launch
 from ..engine.schedule import System
 from ..engine.settings import Changeable, Settings
 from ..engine.table import ID, WORLD, Rows
 from ..engine.world import World
-from .rules import TOLERANCE, Cause
+from .rules import TOLERANCE, Cause, Event
 from .turn import clamped, wellbeing
 
 Weight = Annotated[float, Field(ge=-1e6, le=1e6)]
@@ -39,6 +42,9 @@ class RewardSettings(Settings):
 class Death(System):
     """Clamps the needs, pays the reward, and removes the agents whose health is 0."""
 
+    def __init__(self) -> None:
+        self._settle = Launch(_settle, _arguments)
+
     def process(self, world: World) -> None:
         agents = world.agents
         for term in world.blueprint.hooks.get("reward", ()):
@@ -47,24 +53,34 @@ class Death(System):
                 agents.raw[Reward]["own"] += earned
             except (TypeError, ValueError) as error:
                 raise blame(term.mod, f"reward {term.name!r}", error) from error
-        raw = agents.raw
-        columns = raw[Needs], raw[Emotions], raw[Reward], raw[Turn], agents.world
-        arguments = *columns, world.settings("reward")
-        for deaths, broken in world.pool.run(_settle, len(agents), len(agents), *arguments):
+        for deaths, broken in self._settle(world, len(agents)):
             if broken >= 0:
                 raise TerrariumError(
                     f"Agent {agents.ids[broken]} has a need or a reward that is not a number "
                     f"{world.describe_moment()}. `terrarium check` names the system that wrote it."
                 )
             if deaths:
-                agents.despawn(raw[Needs]["health"] == 0)
+                agents.despawn(agents.raw[Needs]["health"] == 0)
+
+
+def _arguments(world: World) -> tuple[Any, ...]:
+    return *world.agents.stored(Needs, Emotions, Reward, Turn, WORLD), world.settings("reward")
 
 
 def log_deaths(world: World, gone: Rows) -> None:
     """Every agent that leaves the world gets a "died" event, whoever removed it."""
-    causes = np.where(gone[Needs]["health"] > 0, Cause.REMOVED.value, gone[Turn]["cause"])
-    x, y = gone[Position]["x"], gone[Position]["y"]
-    world.events.emit("died", gone[WORLD], subject=gone[ID], x=x, y=y, value=causes)
+    events = np.empty(len(gone), EVENT)
+    _write_deaths(events, gone[WORLD], gone[ID], gone[Position], gone[Needs], gone[Turn])
+    world.events.extend(events)
+
+
+@lean_kernel
+def _write_deaths(
+    events: Array, worlds: Array, ids: Array, position: Array, needs: Array, turn: Array
+) -> None:
+    for row in range(len(events)):
+        cause = Cause.REMOVED.value if needs[row].health > 0 else turn[row].cause
+        write_event(events[row], worlds[row], Event.DIED.value, ids[row], 0, position[row], cause)
 
 
 @lean_kernel
@@ -81,15 +97,15 @@ def _settle(
     """Returns the number of deaths, and a row that holds NaN or -1."""
     deaths = 0
     for row in range(np.uint64(start), np.uint64(stop)):
-        needs, turn, weights = all_needs[row], turns[row], settings[worlds[row]]
+        needs, turn, weights = all_needs[row], turns[row], settings[np.uint32(worlds[row])]
         everything = needs.hunger + needs.thirst + needs.energy + needs.health
         if not math.isfinite(everything + reward[row].own + reward[row].group):
             return deaths, np.int64(row)  # type: ignore[return-value]
         needs.hunger, needs.thirst = clamped(needs.hunger), clamped(needs.thirst)
         needs.energy, needs.health = clamped(needs.energy), clamped(needs.health)
         earned = wellbeing(needs, weights) - turn.wellbeing
-        if turn.total_loss > 0 or needs.health < turn.health:
-            emotions[row].pain = 1.0
+        hurt = (turn.total_loss > 0) | (needs.health < turn.health)
+        emotions[row].pain = max(emotions[row].pain, np.float32(hurt))
         if needs.health == 0:
             deaths += 1
             earned += weights.death

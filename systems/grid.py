@@ -11,7 +11,7 @@ import numpy as np
 
 from ..engine.arrays import Array
 from ..engine.jit import lean_kernel
-from ..engine.simd import count_bits, stack_words, trailing_zeros
+from ..engine.simd import count_bits, on_stack, trailing_zeros
 
 MAX_RADIUS = 32
 MAX_NEAREST = 16
@@ -34,7 +34,12 @@ class Grid(NamedTuple):
 class View(NamedTuple):
     """Lookup tables for one radius of sight."""
 
+    # Two sizes given as the lengths of tuples, which makes them constants to the compiler.
+    nearest: tuple[int, ...]  # how many things of a sort are observed
+    tiles: tuple[int, ...]  # how many tiles an agent's sight can span
+    radius: float
     nothing: int  # the rank that stands for an empty slot: one past the last offset
+    by_offset: Array  # [dy + pad, dx + pad] -> rank
     discs: Array  # [place within a tile, tile nearby] -> the cells in sight, flattened
     ranks: Array  # [place within a tile, tile nearby, bit] -> rank, flattened
     steps: Array  # rank -> the difference in cell number
@@ -48,7 +53,7 @@ def make_grid(width: int, height: int, radius: float) -> Grid:
     return Grid(width, height, pad, pitch, pitch * rows)
 
 
-def make_view(grid: Grid, radius: float) -> View:
+def make_view(grid: Grid, radius: float, nearest: int) -> View:
     far = grid.pad + 7
     dy, dx = (axis.ravel() for axis in np.mgrid[-far : far + 1, -far : far + 1])
     distance = np.sqrt(dx * dx + dy * dy)
@@ -65,7 +70,11 @@ def make_view(grid: Grid, radius: float) -> View:
     dx, dy, distance = dx[order], dy[order], distance[order]
     slots = np.column_stack([dx / radius, dy / radius, distance / radius, np.ones(len(order))])
     return View(
+        nearest=(0,) * nearest,
+        tiles=(0,) * len(tile),
+        radius=float(radius),
         nothing=len(order) + 1,
+        by_offset=rank_at.reshape(2 * far + 1, -1)[7:-7, 7:-7].copy(),
         discs=discs,
         ranks=ranks,
         steps=np.pad(dy * grid.pitch + dx, 1),
@@ -92,20 +101,18 @@ def bit_at(x: int, y: int) -> int:
 
 
 @lean_kernel
-def find_nearest(
-    best: Any, count: int, tiles: Array, marks: Array, grid: Grid, view: View, where: Any
-) -> None:
-    """Fill best[:count] with the ranks of the marked cells nearest to `where`, a (world, x, y).
+def find_nearest(best: Any, tiles: Array, marks: Array, grid: Grid, view: View, where: Any) -> None:
+    """Fill `best` with the ranks of the marked cells nearest to `where`, a (world, x, y).
 
     `tiles` and `marks` hold the same set of cells: as bits, and as a non-zero value per cell.
     """
     world, x, y = where
-    reach = grid.pad >> 3
-    side = 2 * reach + 1
+    count, side = len(view.nearest), len(view.tiles)
+    reach = side // 2
     corner = tile_at(grid, world, x, y) - reach * (grid.pitch >> 3) - reach
     disc = bit_at(x, y) * side * side
     # Gather the tiles with something in sight without branching: which they are is unpredictable.
-    pending = stack_words(PENDING_WORDS)
+    pending = on_stack(np.int64, PENDING_WORDS)
     top = total = 0
     for row in range(side):
         for column in range(side):
@@ -121,7 +128,7 @@ def find_nearest(
         cell, found, rank = cell_at(grid, world, x, y), 0, OWN_CELL
         while found < count:
             best[found] = rank
-            found += marks[np.uint64(cell + view.steps[rank])] != 0
+            found += marks[np.uint64(cell + view.steps[np.uint64(rank)])] != 0
             rank += 1
         return
     top = 0

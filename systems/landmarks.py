@@ -26,20 +26,19 @@ def make_landmarks(grid: Grid, worlds: int, nearest: int) -> Landmarks:
 
 
 @lean_kernel
-def nearest_landmarks(
-    best: Any, count: int, landmarks: Landmarks, grid: Grid, view: View, where: Any
-) -> None:
-    """Fill best[:count] with the ranks of the landmarks nearest to `where`, a (world, x, y)."""
-    cell = np.uint64(cell_at(grid, where[0], where[1], where[2]))
+def nearest_landmarks(best: Any, landmarks: Landmarks, grid: Grid, view: View, where: Any) -> None:
+    """Fill `best` with the ranks of the landmarks nearest to `where`, a (world, x, y)."""
+    count, memo = len(view.nearest), landmarks.memo.flat
+    first = cell_at(grid, where[0], where[1], where[2]) * count
     # Every slot is tested, because another thread may be halfway through writing this cell's.
-    unknown = False
+    lowest = view.nothing
     for slot in range(count):
-        best[slot] = landmarks.memo[cell, slot]
-        unknown |= best[slot] == 0
-    if unknown:
-        find_nearest(best, count, landmarks.tiles, landmarks.holders, grid, view, where)
+        best[slot] = memo[first + slot]
+        lowest = min(lowest, best[slot])
+    if lowest == 0:
+        find_nearest(best, landmarks.tiles, landmarks.holders, grid, view, where)
         for slot in range(count):
-            landmarks.memo[cell, slot] = best[slot]
+            memo[first + slot] = best[slot]
 
 
 @lean_kernel

@@ -7,8 +7,10 @@ import numpy as np
 from ..components import Action, Needs, Position, Turn
 from ..engine.arrays import Array
 from ..engine.jit import lean_kernel
+from ..engine.launch import Launch
 from ..engine.schedule import System
 from ..engine.settings import Changeable, Settings
+from ..engine.table import WORLD
 from ..engine.world import World
 from .grid import Grid, cell_at
 from .repertoire import Repertoire
@@ -31,22 +33,18 @@ class MovementSettings(Settings):
 class Movement(System):
     """Carries out the eight moves."""
 
+    def __init__(self) -> None:
+        self._move = Launch(_move, _arguments)
+
     def process(self, world: World) -> None:
-        agents, space = world.agents, world.service(Space)
-        raw = agents.raw
-        world.pool.run(
-            _move,
-            len(agents),
-            len(agents),
-            *(raw[Position], raw[Needs], raw[Action], raw[Turn], agents.world),
-            *(
-                world.service(Repertoire).verbs,
-                world.settings("movement"),
-                space.ground,
-                space.grid,
-            ),
-        )
-        space.index_agents()
+        self._move(world, len(world.agents))
+        world.service(Space).index_agents()
+
+
+def _arguments(world: World) -> tuple[Any, ...]:
+    space, verbs = world.service(Space), world.service(Repertoire).verbs
+    columns = world.agents.stored(Position, Needs, Action, Turn, WORLD)
+    return *columns, verbs, world.settings("movement"), space.ground, space.grid
 
 
 @lean_kernel
@@ -56,8 +54,7 @@ def can_pay(need: float, cost: float) -> bool:
 
 @lean_kernel
 def step_cost(ground: int, costs: Any) -> float:
-    cost: float = costs.rough_cost if ground & ROUGH else costs.land_cost
-    return cost
+    return float((costs.land_cost, costs.rough_cost)[(ground & ROUGH) // ROUGH])
 
 
 @lean_kernel
@@ -76,13 +73,13 @@ def _move(
 ) -> None:
     # Written as arithmetic, because a branch on the action would be mispredicted half the time.
     for row in range(np.uint64(start), np.uint64(stop)):
-        here, verb = position[row], verbs[action[row].code]
+        world, x, y = np.uint32(worlds[row]), position[row].x, position[row].y
+        verb, energy = verbs[action[row].code], needs[row].energy
         wants = (verb < MOVES) & (not turn[row].handled)
         dx, dy = _STEPS[0, verb & 7], _STEPS[1, verb & 7]
-        there = ground[np.uint64(cell_at(grid, worlds[row], here.x + dx, here.y + dy))]
-        cost = step_cost(there, settings[worlds[row]])
-        goes = wants & ((there & BLOCKED) == 0) & can_pay(needs[row].energy, cost)
-        here.x += dx * goes
-        here.y += dy * goes
-        needs[row].energy = clamped(needs[row].energy - cost * goes)
+        there = ground[np.uint64(cell_at(grid, world, x + dx, y + dy))]
+        cost = step_cost(there, settings[world])
+        goes = wants & ((there & BLOCKED) == 0) & can_pay(energy, cost)
+        position[row].x, position[row].y = x + dx * goes, y + dy * goes
+        needs[row].energy = clamped(energy - cost * goes)
         action[row].failed |= wants & (not goes)

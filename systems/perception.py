@@ -20,12 +20,15 @@ from ..components import (
 from ..engine.arrays import Array
 from ..engine.errors import TerrariumError
 from ..engine.hooks import Hook, blame
+from ..engine.launch import Launch
 from ..engine.mod import Mod
 from ..engine.schedule import System
 from ..engine.settings import Settings
+from ..engine.table import ID, WORLD
 from ..engine.world import World
 from .grid import MAX_NEAREST, MAX_RADIUS
-from .perception_kernel import Bodies, Offsets, Sizes, perceive
+from .neighbours import People, find_neighbours, make_bins, make_neighbours
+from .perception_kernel import Bodies, Offsets, perceive
 from .repertoire import Repertoire
 from .rules import AFFORDED
 from .senses import Senses
@@ -62,48 +65,54 @@ class Perception(System):
     """Fills `Senses`. It changes no state."""
 
     def __init__(self) -> None:
-        self._plan: tuple[Offsets, Sizes, dict[str, slice], list[Hook]] | None = None
+        self._find_neighbours = Launch(find_neighbours, self._neighbour_arguments)
+        self._perceive = Launch(perceive, self._arguments)
+        self._neighbours = make_neighbours(0, 1)
+        self._layout: dict[str, slice] = {}
+        self._mod_blocks: list[Hook] = []
 
     def process(self, world: World) -> None:
-        agents, senses, space = world.agents, world.service(Senses), world.service(Space)
-        repertoire = world.service(Repertoire)
-        self._plan = self._plan or _plan(world)
-        offsets, sizes, layout, mod_blocks = self._plan
-        raw = agents.raw
-        senses.fit(len(agents))
-        world.pool.run(
-            perceive,
-            len(agents),
-            len(agents),
-            Bodies(
-                *(agents.world, agents.ids, raw[Position], raw[Needs], raw[Sight], raw[Action]),
-                *(raw[Team], raw[Parents], raw[Benefactors]["ids"], raw[Attackers]["ids"]),
-                *(raw[Emotions].view(np.float32), raw[Genome]["genes"]),
-            ),
-            *(world.clock, world.settings("movement"), world.settings("effects")),
-            *(space.ground, space.food, space.water, space.crowd, space.grid, space.view),
-            *(offsets, sizes, repertoire.masks),
-            *(senses.observation_buffer, senses.mask_buffer, senses.rows),
-        )
-        for observe in mod_blocks:
-            span = layout[observe.name]
+        self._find_neighbours(world, world.count)
+        self._perceive(world, len(world.agents))
+        senses = world.service(Senses)
+        for observe in self._mod_blocks:
+            span = self._layout[observe.name]
             block = _per_agent(world, observe, observe(world), span.stop - span.start)
             senses.observation_buffer[senses.selection, span] = block
         for action, amend in world.blueprint.masks:
-            _amend_mask(world, action, amend, offsets.affordances)
-        for group, span in repertoire.blind_spots:
-            senses.observation_buffer[senses.rows[raw[Team]["group"] == group], span] = 0
+            _amend_mask(world, action, amend, self._layout.get("affordances"))
+        for group, span in world.service(Repertoire).blind_spots:
+            blind = senses.rows[world.agents.raw[Team]["group"] == group]
+            senses.observation_buffer[blind, span] = 0
+
+    def _neighbour_arguments(self, world: World) -> tuple[Any, ...]:
+        agents, space = world.agents, world.service(Space)
+        self._neighbours = make_neighbours(agents.capacity, len(space.view.nearest))
+        memories = (column["ids"] for column in agents.stored(Benefactors, Attackers))
+        people = People(agents.starts, *agents.stored(ID, Position, Team, Parents), *memories)
+        bins = make_bins(world.count, space.grid, agents.capacity)
+        return self._neighbours, people, bins, space.crowd, space.grid, space.view
+
+    def _arguments(self, world: World) -> tuple[Any, ...]:
+        blueprint, agents = world.blueprint, world.agents
+        space, senses = world.service(Space), world.service(Senses)
+        senses.fit()
+        layout = self._layout = blueprint.layout()
+        self._mod_blocks = [block.observe for block in blueprint.blocks.values() if block.observe]
+        emotions, genome = agents.stored(Emotions, Genome)
+        columns = agents.stored(WORLD, Position, Needs, Sight, Action, Team)
+        patch = (0,) * (2 * blueprint.settings["perception"].patch_radius + 1)
+        return (
+            Bodies(*columns, emotions.view(np.float32), genome["genes"]),
+            *(self._neighbours, world.clock, world.settings("movement"), world.settings("effects")),
+            *(space.ground, space.food, space.water, space.grid, space.view),
+            Offsets(*(layout[name].start if name in layout else -1 for name in Offsets._fields)),
+            *(patch, blueprint.settings["world"].day, world.service(Repertoire).masks),
+            *(senses.observation_buffer, senses.mask_buffer, senses.row_buffer),
+        )
 
 
-def _plan(world: World) -> tuple[Offsets, Sizes, dict[str, slice], list[Hook]]:
-    blueprint = world.blueprint
-    layout, settings = blueprint.layout(), blueprint.settings["perception"]
-    offsets = Offsets(*(layout[name].start if name in layout else -1 for name in Offsets._fields))
-    sizes = Sizes(settings.nearest, settings.patch_radius, blueprint.settings["world"].day)
-    return offsets, sizes, layout, [b.observe for b in blueprint.blocks.values() if b.observe]
-
-
-def _amend_mask(world: World, action: str, amend: Hook, affordances: int) -> None:
+def _amend_mask(world: World, action: str, amend: Hook, affordances: slice | None) -> None:
     code, senses = world.action_code(action), world.service(Senses)
     if code < 0:
         return
@@ -113,8 +122,8 @@ def _amend_mask(world: World, action: str, amend: Hook, affordances: int) -> Non
     )
     permitted = world.service(Repertoire).permitted[world.agents.raw[Team]["group"], code]
     senses.mask_buffer[rows, code] = can & permitted
-    if affordances >= 0 and action in _AFFORDED_NAMES:
-        senses.observation_buffer[rows, affordances + _AFFORDED_NAMES.index(action)] = can
+    if affordances and action in _AFFORDED_NAMES:
+        senses.observation_buffer[rows, affordances.start + _AFFORDED_NAMES.index(action)] = can
 
 
 def _per_agent(world: World, hook: Hook, given: Any, size: int) -> Array:

@@ -7,17 +7,13 @@ import numpy as np
 
 from ..engine.arrays import Array
 from ..engine.jit import lean_kernel
-from ..engine.simd import LANES, copy_four, copy_lanes, load_word, stack_words, store_bits
-from .crowd import Crowd, occupants
-from .grid import LAST_ADJACENT, MAX_NEAREST, OWN_CELL, Grid, View, cell_at, find_nearest
+from ..engine.simd import LANES, copy_four, copy_lanes, on_stack, square_flags, store_bits
+from .grid import LAST_ADJACENT, MAX_NEAREST, OWN_CELL, Grid, View, cell_at
 from .landmarks import Landmarks, nearest_landmarks
 from .movement import can_pay
+from .neighbours import Neighbours
 from .rules import CAN_ATTACK, CAN_DRINK, CAN_EAT, CAN_GIVE, CAN_MATE, MOVES, STEP_X, STEP_Y
-from .space import SHORE
-
-BEST_WORDS = MAX_NEAREST + 1
-LOW_BITS = 0x0101010101010101
-GATHER = 0x0102040810204080  # times LOW_BITS of a word: those eight bits, side by side on top
+from .space import BLOCKED, ROUGH, SHORE
 
 # From a 3 × 3 patch as bits, row by row from (-1, -1), to the same cells in the order of the moves.
 _BY_MOVE = sum(
@@ -43,25 +39,15 @@ class Offsets(NamedTuple):
     genome: int
 
 
-class Sizes(NamedTuple):
-    nearest: int
-    patch_radius: int
-    day: int
-
-
 class Bodies(NamedTuple):
     """The agents' columns."""
 
     worlds: Array
-    ids: Array
     position: Array
     needs: Array
     sight: Array
     action: Array
     team: Array
-    parents: Array
-    benefactors: Array
-    attackers: Array
     emotions: Array  # float32, five per agent
     genes: Array
 
@@ -92,89 +78,27 @@ def _write_copy(out: Array, at: int, source: Array, start: int, count: int) -> N
 
 
 @lean_kernel
-def _write_slots(out: Array, at: int, ranks: Any, count: int, view: View, sight: float) -> None:
-    for slot in range(count):
-        rank = ranks[slot] if view.distances[np.uint64(ranks[slot])] <= sight else view.nothing
-        copy_four(out, at + 4 * slot, view.slots, 4 * rank)
+def _write_slots(out: Array, at: int, ranks: Any, view: View, sight: float) -> None:
+    if sight < view.radius:
+        for slot in range(len(view.nearest)):
+            ranks[slot] = ranks[slot] if view.distances[ranks[slot]] <= sight else view.nothing
+    for slot in range(len(view.nearest)):
+        copy_four(out, at + 4 * slot, view.slots, 4 * ranks[slot])
 
 
 @lean_kernel
-def _patches(ground: Array, grid: Grid, cell: int, radius: int) -> tuple[int, int]:
-    """The blocked and the rough cells around `cell` as bits, row by row from the lower left."""
-    side = 2 * radius + 1
-    blocked = rough = 0
-    for row in range(side):
-        cells = load_word(ground, cell + (row - radius) * grid.pitch - radius)
-        blocked |= (((cells & LOW_BITS) * GATHER >> 56) & ((1 << side) - 1)) << (row * side)
-        rough |= (((cells >> 1 & LOW_BITS) * GATHER >> 56) & ((1 << side) - 1)) << (row * side)
-    return blocked, rough
-
-
-@lean_kernel
-def _by_move(patch: int, radius: int) -> int:
-    side = 2 * radius + 1
-    patch >>= (radius - 1) * (side + 1)
+def _by_move(patch: int, side: int) -> int:
+    patch >>= (side // 2 - 1) * (side + 1)
     square = (patch & 7) | (patch >> side & 7) << 3 | (patch >> 2 * side & 7) << 6
     return int(_BY_MOVE[np.uint64(square)])  # type: ignore[index]
 
 
 @lean_kernel
-def _holds(memory: Array, row: Any, entity: int) -> bool:
-    found = False
-    if memory[row, 0]:  # most agents remember nobody
-        for slot in range(memory.shape[1]):
-            found |= memory[row, slot] == entity
-    return found
-
-
-@lean_kernel
-def are_kin(ids: Array, parents: Array, row: Any, other: Any) -> bool:
-    """Whether two agent rows are parent and child, or share a parent."""
-    mine, theirs = parents[row], parents[other]
-    if (mine.first | mine.second | theirs.first | theirs.second) == 0:
-        return False
-    kin = ids[row] == theirs.first or ids[row] == theirs.second
-    for parent in (mine.first, mine.second):
-        kin |= parent != 0 and (parent == ids[other] or parent in (theirs.first, theirs.second))
-    return bool(kin)
-
-
-@lean_kernel
-def _ties(bodies: Bodies, row: Any, other: Any) -> int:
-    """Four bits: same team, kin, has given to me, has attacked me."""
-    return int(
-        (bodies.team[row].id == bodies.team[other].id)
-        | are_kin(bodies.ids, bodies.parents, row, other) << 1
-        | _holds(bodies.benefactors, row, bodies.ids[other]) << 2
-        | _holds(bodies.attackers, row, bodies.ids[other]) << 3
-    )
-
-
-@lean_kernel
-def _neighbours(
-    ranks: Any, count: int, cells: Any, bodies: Bodies, crowd: Crowd, view: View, row: Any
-) -> int:
-    """From the ranks of the nearest occupied `cells`, those of the nearest other agents.
-
-    Returns the social bits of the ones in sight.
-    """
-    social = found = index = 0
-    cell, sight = crowd.seats[row].cell, bodies.sight[row].radius
-    index = 1 if occupants(crowd, cell)[1] == 1 else 0  # alone on its cell
-    while found < count and view.distances[np.uint64(cells[index])] <= sight:
-        start, size = occupants(crowd, cell + view.steps[np.uint64(cells[index])])
-        for member in range(start, start + size):
-            other = np.uint64(crowd.members[np.uint64(member)])
-            if other != row:
-                ranks[found] = cells[index]
-                social |= _ties(bodies, row, other) << (4 * found)
-                found += 1
-                if found == count:
-                    break
-        index += 1
-    for slot in range(found, count):
-        ranks[slot] = view.nothing
-    return social
+def _open_moves(blocked: int, rough: int, side: int, energy: float, costs: Any) -> int:
+    """A bit for each move that would succeed."""
+    closed = blocked | rough * (not can_pay(energy, costs.rough_cost))
+    closed |= ~rough * (not can_pay(energy, costs.land_cost))
+    return _by_move(closed, side) ^ ((1 << MOVES) - 1)
 
 
 @lean_kernel
@@ -182,73 +106,74 @@ def perceive(
     start: int,
     stop: int,
     bodies: Bodies,
+    neighbours: Neighbours,
     clock: Array,
     step_costs: Array,
     effects: Array,
     ground: Array,
     food: Landmarks,
     water: Landmarks,
-    crowd: Crowd,
     grid: Grid,
     view: View,
     at: Offsets,
-    sizes: Sizes,
+    patch: tuple[int, ...],  # its length is the side of a patch
+    day: int,
     masks: Array,
     out: Array,
     out_masks: Array,
     out_rows: Array,
 ) -> None:
-    ranks, cells = stack_words(BEST_WORDS), stack_words(BEST_WORDS)
-    nearest, patch = sizes.nearest, (2 * sizes.patch_radius + 1) ** 2
+    ranks, nearest, side = on_stack(np.int64, MAX_NEAREST), len(view.nearest), len(patch)
     actions, genes, floats = out_masks.shape[1], bodies.genes.shape[1], out.flat
-    time_of_day, sine, cosine = -1, 0.0, 0.0
+    time_of_day, sine, cosine = -1, np.float32(0), np.float32(0)
     for row in range(np.uint64(start), np.uint64(stop)):
-        world, needs, sight = bodies.worlds[row], bodies.needs[row], bodies.sight[row].radius
+        world, needs = np.uint32(bodies.worlds[row]), bodies.needs[row]
         where = (world, bodies.position[row].x, bodies.position[row].y)
         cell, base = cell_at(grid, *where), out_rows[row] * out.shape[1]
+        sight, hunger, energy = bodies.sight[row].radius, needs.hunger, needs.energy
         if at.needs >= 0:
-            floats[base + at.needs], floats[base + at.needs + 1] = needs.hunger, needs.thirst
-            floats[base + at.needs + 2], floats[base + at.needs + 3] = needs.energy, needs.health
+            floats[base + at.needs], floats[base + at.needs + 1] = hunger, needs.thirst
+            floats[base + at.needs + 2], floats[base + at.needs + 3] = energy, needs.health
         if at.time >= 0:
             if clock[world].tick != time_of_day:
                 time_of_day = clock[world].tick
-                angle = 2 * math.pi * (time_of_day % sizes.day) / sizes.day
-                sine, cosine = math.sin(angle), math.cos(angle)
+                angle = 2 * math.pi * (time_of_day % day) / day
+                sine, cosine = np.float32(math.sin(angle)), np.float32(math.cos(angle))
             floats[base + at.time], floats[base + at.time + 1] = sine, cosine
 
-        nearest_landmarks(ranks, nearest, food, grid, view, where)
+        nearest_landmarks(ranks, food, grid, view, where)
         on_food = ranks[0] == OWN_CELL
         if at.food >= 0:
-            _write_slots(out, base + at.food, ranks, nearest, view, sight)
+            _write_slots(out, base + at.food, ranks, view, sight)
         if at.water >= 0:
-            nearest_landmarks(ranks, nearest, water, grid, view, where)
-            _write_slots(out, base + at.water, ranks, nearest, view, sight)
-
-        find_nearest(cells, nearest + 1, crowd.tiles, crowd.firsts, grid, view, where)
-        social = _neighbours(ranks, nearest, cells, bodies, crowd, view, row)
-        company = (cells[1] <= LAST_ADJACENT) | (occupants(crowd, cell)[1] > 1)
+            nearest_landmarks(ranks, water, grid, view, where)
+            _write_slots(out, base + at.water, ranks, view, sight)
+        for slot in range(nearest):
+            ranks[slot] = neighbours.ranks.flat[np.int64(row) * nearest + slot]
+        company, ties = ranks[0] <= LAST_ADJACENT, neighbours.ties[row]
+        if sight < view.radius:
+            for slot in range(nearest):
+                ties &= ~(15 * (view.distances[ranks[slot]] > sight) << 4 * slot)
         if at.agents >= 0:
-            _write_slots(out, base + at.agents, ranks, nearest, view, sight)
+            _write_slots(out, base + at.agents, ranks, view, sight)
 
-        blocked, rough = _patches(ground, grid, cell, sizes.patch_radius)
+        corner = cell - side // 2 * (grid.pitch + 1)
+        blocked = square_flags(ground, corner, grid.pitch, patch, BLOCKED)
+        rough = square_flags(ground, corner, grid.pitch, patch, ROUGH)
+        by_water = (ground[np.uint64(cell)] & SHORE) != 0
         if at.blocked >= 0:
-            _write_bits(out, base + at.blocked, blocked, patch)
+            _write_bits(out, base + at.blocked, blocked, side * side)
         if at.rough >= 0:
-            _write_bits(out, base + at.rough, rough, patch)
+            _write_bits(out, base + at.rough, rough, side * side)
         if at.emotions >= 0:
             copy_lanes(out, base + at.emotions, bodies.emotions, 5 * np.int64(row), 5)
         if at.social >= 0:
-            _write_bits(out, base + at.social, social, 4 * nearest)
+            _write_bits(out, base + at.social, ties, 4 * nearest)
 
-        onto_rough = _by_move(rough, sizes.patch_radius)
-        paid = (~onto_rough * can_pay(needs.energy, step_costs[world].land_cost)) | (
-            onto_rough * can_pay(needs.energy, step_costs[world].rough_cost)
-        )
-        by_water = (ground[np.uint64(cell)] & SHORE) != 0
-        can_give = company & can_pay(needs.hunger, effects[world].give)
-        can_attack = company & can_pay(needs.energy, effects[world].attack_cost)
+        can_give = company & can_pay(hunger, effects[world].give)
+        can_attack = company & can_pay(energy, effects[world].attack_cost)
         if at.affordances >= 0:
-            can = paid & ~_by_move(blocked, sizes.patch_radius) & ((1 << MOVES) - 1)
+            can = _open_moves(blocked, rough, side, energy, step_costs[world])
             can |= on_food << CAN_EAT | by_water << CAN_DRINK
             can |= can_give << CAN_GIVE | can_attack << CAN_ATTACK
             store_bits(out, base + at.affordances, can, CAN_MATE + 1)

@@ -1,12 +1,16 @@
 """Needs fall, health follows them, and emotions fade."""
 
+from typing import Any
+
 import numpy as np
 
 from ..components import Action, Emotions, Needs, Turn
 from ..engine.arrays import Array
 from ..engine.jit import lean_kernel
+from ..engine.launch import Launch
 from ..engine.schedule import System
 from ..engine.settings import Changeable, Settings
+from ..engine.table import WORLD
 from ..engine.world import World
 from .rules import ANGER, FEAR, JOY, TOLERANCE, Cause, Share
 from .turn import clamped, lose_health
@@ -50,17 +54,17 @@ class NeedSettings(Settings):
 class Physiology(System):
     """Lowers hunger and thirst, changes health, and sets and fades emotions."""
 
+    def __init__(self) -> None:
+        self._live = Launch(_live, _arguments)
+
     def process(self, world: World) -> None:
-        agents = world.agents
-        raw = agents.raw
-        columns = raw[Needs], raw[Emotions], raw[Action], raw[Turn], agents.world
-        world.pool.run(_live, len(agents), len(agents), *columns, world.settings("needs"))
+        self._live(world, len(world.agents))
 
 
-@lean_kernel
-def _felt(emotion: float, fade: float, stirred: bool) -> np.float32:
-    faded = np.float32(emotion) - np.float32(fade)
-    return max(faded * np.float32(faded > np.float32(FADED)), np.float32(0), np.float32(stirred))
+def _arguments(world: World) -> tuple[Any, ...]:
+    columns = world.agents.stored(Needs, Emotions, Action, Turn, WORLD)
+    every_emotion = world.agents.storage[Emotions].view(np.float32)
+    return *columns, world.agents.starts, every_emotion, world.settings("needs")
 
 
 @lean_kernel
@@ -72,23 +76,33 @@ def _live(
     action: Array,
     turns: Array,
     worlds: Array,
+    starts: Array,
+    every_emotion: Array,
     settings: Array,
 ) -> None:
-    for row in range(np.uint64(start), np.uint64(stop)):
-        needs, turn, rates = all_needs[row], turns[row], settings[worlds[row]]
-        needs.hunger = clamped(needs.hunger - rates.hunger_rate)
-        needs.thirst = clamped(needs.thirst - rates.thirst_rate)
-        if needs.thirst == 0 and rates.thirst_damage > 0:
-            lose_health(needs, turn, rates.thirst_damage, Cause.THIRST.value)
-        if needs.hunger == 0 and rates.hunger_damage > 0:
-            lose_health(needs, turn, rates.hunger_damage, Cause.HUNGER.value)
-        thriving = min(needs.hunger, needs.thirst) > rates.healing_above + TOLERANCE
-        heals = thriving & (needs.health > TOLERANCE)
-        needs.health = clamped(needs.health + rates.healing * heals)
+    if start == stop:
+        return
+    for world in range(worlds[start], worlds[stop - 1] + 1):
+        fade = np.float32(settings[world].emotion_fade)
+        rows = max(start, starts[world]), min(stop, starts[world + 1])
+        for index in range(np.uint64(5 * rows[0]), np.uint64(5 * rows[1])):
+            faded = every_emotion[index] - fade
+            every_emotion[index] = faded if faded > np.float32(FADED) else np.float32(0)
 
-        mood, fade = emotions[row], rates.emotion_fade
-        mood.fear = _felt(mood.fear, fade, turn.feelings & FEAR != 0)
-        mood.anger = _felt(mood.anger, fade, turn.feelings & ANGER != 0)
-        mood.joy = _felt(mood.joy, fade, turn.feelings & JOY != 0)
-        mood.pain = _felt(mood.pain, fade, False)  # `death` sets it, once every loss is known
-        mood.frustration = _felt(mood.frustration, fade, action[row].failed)
+    for row in range(np.uint64(start), np.uint64(stop)):
+        needs, turn, rates = all_needs[row], turns[row], settings[np.uint32(worlds[row])]
+        needs.hunger = hunger = clamped(needs.hunger - rates.hunger_rate)
+        needs.thirst = thirst = clamped(needs.thirst - rates.thirst_rate)
+        if min(hunger, thirst) == 0:
+            lose_health(needs, turn, rates.thirst_damage * (thirst == 0), Cause.THIRST.value)
+            lose_health(needs, turn, rates.hunger_damage * (hunger == 0), Cause.HUNGER.value)
+        thriving = min(hunger, thirst) > rates.healing_above + TOLERANCE
+        needs.health += rates.healing * (thriving & (needs.health > TOLERANCE))
+        needs.health = clamped(needs.health)
+
+        mood = emotions[row]  # `death` sets pain, once every loss is known
+        mood.frustration = max(mood.frustration, np.float32(action[row].failed))
+        if turn.feelings:
+            mood.fear = 1.0 if turn.feelings & FEAR else mood.fear
+            mood.anger = 1.0 if turn.feelings & ANGER else mood.anger
+            mood.joy = 1.0 if turn.feelings & JOY else mood.joy

@@ -6,13 +6,16 @@ import numpy as np
 from pydantic import Field
 
 from ..components import Action, Attackers, Benefactors, Food, Needs, Position, Turn
-from ..engine.arrays import Array, copy_rows
+from ..engine.arrays import Array
 from ..engine.events import write_event
 from ..engine.history import EVENT
 from ..engine.jit import lean_kernel
+from ..engine.launch import Launch
 from ..engine.random import purpose, uniform
 from ..engine.schedule import System
 from ..engine.settings import Changeable, Settings
+from ..engine.simd import on_stack
+from ..engine.table import ID, WORLD
 from ..engine.world import World
 from .crowd import Crowd, nearest_adjacent
 from .grid import Grid, View
@@ -24,6 +27,7 @@ from .space import SHORE, Space
 from .turn import clamped, lose_health
 
 CONTEST_DRAW = purpose("contest")
+QUEUES = 8  # one for each verb after the moves, rounded up
 
 
 class EffectSettings(Settings):
@@ -41,12 +45,13 @@ class EffectSettings(Settings):
     """Energy spent on ATTACK."""
     attack_damage: Changeable[Share] = 0.05
     """Health that the attacked agent loses."""
-    memory: Annotated[int, Field(ge=1, le=64)] = 4
+    memory: Annotated[int, Field(ge=1, le=16)] = 4
     """How many givers, and how many attackers, an agent remembers."""
 
 
 class _Agents(NamedTuple):
     starts: Array
+    worlds: Array
     ids: Array
     position: Array
     needs: Array
@@ -68,7 +73,8 @@ class _Desk(NamedTuple):
     """Room to work in. Each thread uses the part that matches its rows."""
 
     events: Array  # at most one per agent
-    actors: Array  # the rows of the agents with something to resolve
+    queues: Array  # [verb - EAT, place]: the rows of the agents that chose it
+    actors: Array  # the rows of the agents whose action goes ahead
     targets: Array  # beside each, the row of the agent or food item that it acts on
     winners: Array  # per food row, the agent row with the best claim
     blows: Array  # per agent row, the damage it is dealt
@@ -78,35 +84,35 @@ class Resolve(System):
     """Eating, drinking, resting, giving and attacking, all as if at the same instant."""
 
     def __init__(self) -> None:
+        self._resolve = Launch(_resolve, self._arguments)
         self._desk = _make_desk(0)
 
     def process(self, world: World) -> None:
+        for start, stop in self._resolve(world, world.count):
+            if stop > start:
+                world.events.extend_copy(self._desk.events[start:stop])
+        space = world.service(Space)
+        if space.food_is_stacked:
+            space.index_food(everywhere=True)
+
+    def _arguments(self, world: World) -> tuple[Any, ...]:
         agents, food, space = world.agents, world.tables["food"], world.service(Space)
-        raw = agents.raw
-        if len(self._desk.events) < (rows := max(len(agents), len(food))):
-            self._desk = _make_desk(rows + rows // 4)
-        spans = world.pool.run(
-            _resolve,
-            world.count,
-            len(agents),
+        self._desk = _make_desk(max(agents.capacity, food.capacity))
+        memories = (column["ids"] for column in agents.stored(Benefactors, Attackers))
+        return (
             _Agents(
-                *(agents.starts, agents.ids, raw[Position], raw[Needs], raw[Action], raw[Turn]),
-                *(raw[Benefactors]["ids"], raw[Attackers]["ids"]),
+                agents.starts, *agents.stored(WORLD, ID, Position, Needs, Action, Turn), *memories
             ),
-            _Pantry(food.starts, food.ids, food.raw[Food], world.settings("food"), space.food),
+            _Pantry(food.starts, *food.stored(ID, Food), world.settings("food"), space.food),
             *(world.clock, world.settings("effects"), world.service(Repertoire).verbs),
             *(space.ground, space.crowd, space.grid, space.view, self._desk),
         )
-        for start, stop in spans:
-            if stop > start:
-                world.events.extend(copy_rows(self._desk.events[start:stop]))
-        if space.food_is_stacked:
-            space.index_food(everywhere=True)
 
 
 def _make_desk(rows: int) -> _Desk:
     actors, targets, winners = np.full((3, rows), -1, np.int32)
-    return _Desk(np.empty(rows, EVENT), actors, targets, winners, np.zeros(rows))
+    queues = np.empty((QUEUES, rows), np.uint32)
+    return _Desk(np.empty(rows, EVENT), queues, actors, targets, winners, np.zeros(rows))
 
 
 @lean_kernel
@@ -144,20 +150,25 @@ def _resolve(
     desk: _Desk,
 ) -> tuple[int, int]:
     """Returns the span of `desk.events` that it filled."""
-    logged = agents.starts[first]
-    for world in range(first, stop):
-        now, effects, start = clock[world], settings[world], agents.starts[world]
-        busy = start
-        for row in range(start, agents.starts[world + 1]):
-            verb = verbs[agents.action[row].code]
-            desk.actors[busy] = row
-            busy += (verb >= MOVES) & (verb != Verb.NOOP) & (not agents.turn[row].handled)
+    start = acting = agents.starts[first]
+    # Sorting the agents by verb spares a mispredicted branch for each.
+    ends = on_stack(np.int64, QUEUES)
+    for queue in range(QUEUES):
+        ends[queue] = start
+    for row in range(np.uint64(start), np.uint64(agents.starts[stop])):
+        verb = verbs[agents.action[row].code]
+        queue = np.uint64(verb & 7)
+        busy = (verb >= MOVES) & (not agents.turn[row].handled)
+        desk.queues[queue, np.uint64(ends[queue])] = row
+        ends[queue] += busy
 
-        # First everyone pays and picks a target, so nobody can spend what they are about to get.
-        acting = start
-        for row in desk.actors[start:busy]:
-            verb, needs = verbs[agents.action[row].code], agents.needs[row]
-            cell, target = crowd.seats[row].cell, -1
+    # First everyone pays and picks a target, so nobody can spend what they are about to get.
+    for verb in range(MOVES, MOVES + QUEUES):
+        for row in desk.queues[verb - MOVES, start : ends[verb - MOVES]]:
+            world, needs = np.uint32(agents.worlds[row]), agents.needs[row]
+            now, effects, cell, target = clock[world], settings[world], crowd.seats[row].cell, -1
+            if verb == Verb.NOOP:
+                break
             if verb == Verb.REST:
                 needs.energy = clamped(needs.energy + effects.rest)
                 continue
@@ -179,20 +190,20 @@ def _resolve(
             desk.actors[acting], desk.targets[acting] = row, target
             acting += target >= 0
 
-        for index in range(start, acting):
-            row, target = desk.actors[index], desk.targets[index]
-            verb = verbs[agents.action[row].code]
-            if verb == Verb.EAT:
-                kind, other, value = _eat(agents, pantry, desk, grid, now, effects, world, index)
-            else:
-                kind, other, value = _affect(agents, desk, effects, verb, row, target)
-            here = agents.position[row]
-            write_event(desk.events[logged], world, kind, agents.ids[row], other, here, value)
-            logged += 1
-        for index in range(start, acting):
-            if verbs[agents.action[desk.actors[index]].code] == Verb.EAT:
-                desk.winners[desk.targets[index]] = -1
-    return agents.starts[first], logged
+    for index in range(start, acting):
+        row, target = desk.actors[index], desk.targets[index]
+        world, verb = agents.worlds[row], verbs[agents.action[row].code]
+        now, effects = clock[world], settings[world]
+        if verb == Verb.EAT:
+            kind, other, value = _eat(agents, pantry, desk, grid, now, effects, world, index)
+        else:
+            kind, other, value = _affect(agents, desk, effects, verb, row, target)
+        here = agents.position[row]
+        write_event(desk.events[index], world, kind, agents.ids[row], other, here, value)
+    for index in range(start, acting):
+        if verbs[agents.action[desk.actors[index]].code] == Verb.EAT:
+            desk.winners[desk.targets[index]] = -1
+    return start, acting
 
 
 @lean_kernel

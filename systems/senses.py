@@ -10,9 +10,10 @@ class Senses:
     """Get it with `world.service(Senses)`. The arrays are overwritten at the next observation."""
 
     def __init__(self, world: World) -> None:
+        self._world = world
         self.observation_buffer: Array = np.empty((0, world.blueprint.observation_size), np.float32)
         self.mask_buffer: Array = np.empty((0, len(world.blueprint.actions)), bool)
-        self.rows: Array = np.zeros(0, np.int32)  # for each agent, its row of the two buffers
+        self.row_buffer: Array = np.zeros(0, np.int32)  # for each agent, its row of those two
         self._placed = False
 
     @property
@@ -26,23 +27,27 @@ class Senses:
         return self.mask_buffer[self.selection]
 
     @property
+    def rows(self) -> Array:
+        """Each agent's row of the buffers."""
+        return self.row_buffer[: len(self._world.agents)]
+
+    @property
     def selection(self) -> Array | slice:
         """`rows`, as a slice where it can be one, so that indexing with it does not copy."""
-        return self.rows if self._placed else slice(len(self.rows))
+        return self.rows if self._placed else slice(len(self._world.agents))
 
     def place(self, observations: Array, masks: Array, rows: Array) -> None:
         """Write into a caller's buffers from now on; it must keep `rows` within them."""
-        self.observation_buffer, self.mask_buffer, self.rows = observations, masks, rows
+        self.observation_buffer, self.mask_buffer, self.row_buffer = observations, masks, rows
         self._placed = True
+        self._world.reallocated()
 
-    def fit(self, agents: int) -> None:
-        """Make room for this many agents."""
-        if len(self.rows) == agents:
-            return
-        if self._placed or len(self.mask_buffer) < agents:
-            capacity = agents + agents // 4
+    def fit(self) -> None:
+        """Make room for as many agents as the table can hold."""
+        capacity = self._world.agents.capacity
+        if len(self.row_buffer) < capacity:
             self.observation_buffer, self.mask_buffer = (
                 np.empty((capacity, buffer.shape[1]), buffer.dtype)
                 for buffer in (self.observation_buffer, self.mask_buffer)
             )
-        self.rows, self._placed = np.arange(agents, dtype=np.int32), False
+            self.row_buffer, self._placed = np.arange(capacity, dtype=np.int32), False

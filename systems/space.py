@@ -7,10 +7,11 @@ import numpy as np
 from ..components import Food, Position, Terrain
 from ..engine.arrays import Array
 from ..engine.jit import kernel, lean_kernel
+from ..engine.launch import Launch
 from ..engine.random import purpose, uniform
-from ..engine.table import Table
+from ..engine.table import WORLD, Table
 from ..engine.world import World
-from .crowd import SEAT, fill_nearest_adjacent, make_crowd, seat_agents, seats_are_current, vacate
+from .crowd import fill_nearest_adjacent, make_crowd, seat_agents, seats_are_current, vacate
 from .grid import Grid, cell_at, make_grid, make_view
 from .landmarks import Landmarks, index_landmarks, make_landmarks
 
@@ -23,13 +24,15 @@ class Space:
     def __init__(self, world: World) -> None:
         perception = world.blueprint.settings["perception"]
         self.grid = grid = make_grid(world.width, world.height, perception.radius)
-        self.view = make_view(grid, perception.radius)
+        self.view = make_view(grid, perception.radius, perception.nearest)
         self.ground = np.full(world.count * grid.area, BLOCKED, np.uint8)
         self.food = make_landmarks(grid, world.count, perception.nearest)
         self.water = make_landmarks(grid, world.count, perception.nearest)
-        self.crowd = make_crowd(grid, world.count)
+        self.crowd = make_crowd(len(self.ground), 0)
+        self._seat_agents = Launch(seat_agents, self._seating)
         self.food_is_stacked = False  # only a mod can do that; the top item hides the others
         self._world = world
+        self._seated = 0
         self._blockers = [name for name, layer in world.blueprint.layers.items() if layer.blocks]
         self._fresh_tiles = np.zeros(grid.area // 64, np.int64)
         self._versions = dict.fromkeys(world.tables, -1)
@@ -58,7 +61,7 @@ class Space:
     def nearest_adjacent(self, rows: Any = slice(None)) -> Array:
         """For these agent rows, the row of the agent that a social action would take, or -1."""
         world, agents = self._world, self._world.agents
-        rows = np.atleast_1d(np.arange(len(agents))[rows])
+        rows = agents.select(rows)
         out = np.empty_like(rows)
         fill_nearest_adjacent(
             out, rows, self.crowd, self.view, world.clock, agents.world, agents.ids
@@ -76,9 +79,18 @@ class Space:
 
     def index_agents(self) -> None:
         """For a system that has moved agents through `Table.raw`."""
-        world, agents = self._world, self._world.agents
-        arguments = self.crowd, self.grid, agents.starts, agents.raw[Position]
-        world.pool.run(seat_agents, world.count, len(agents), *arguments)
+        self._seat_agents(self._world, self._world.count)
+
+    def index_ground(self, worlds: Array) -> None:
+        """For a system that has changed the terrain of `worlds` through `World.raw_layers`."""
+        layers, water = self._world.raw_layers, self._world.tables["water"]
+        terrain = layers["terrain"][worlds]
+        blocked = terrain >= Terrain.WALL.value
+        for name in self._blockers:
+            blocked |= layers[name][worlds] != 0
+        rough = (terrain == Terrain.ROUGH.value).view(np.uint8)
+        self._unpadded(self.ground)[worlds] = blocked.view(np.uint8) * BLOCKED + rough * ROUGH
+        _flood(self.ground, self.grid, worlds, water.starts, water.raw[Position])
 
     def index_food(self, *, everywhere: bool) -> None:
         food = self._world.tables["food"]
@@ -89,9 +101,12 @@ class Space:
         world = self._world
         agents, food, water = world.agents, world.tables["food"], world.tables["water"]
         if self._rows_moved(agents):
-            vacate(self.crowd, 0, len(self.crowd.seats))
-            seats, members = np.zeros(len(agents), SEAT), np.zeros(len(agents), np.int32)
-            self.crowd = self.crowd._replace(seats=seats, members=members)
+            if len(self.crowd.seats) == agents.capacity:
+                vacate(self.crowd, 0, self._seated)
+            else:
+                self.crowd = make_crowd(len(self.ground), agents.capacity)
+                world.reallocated()
+            self._seated = len(agents)
             self.index_agents()
         elif Position in agents.lent and not seats_are_current(
             self.crowd, self.grid, agents.world, agents.raw[Position]
@@ -109,7 +124,11 @@ class Space:
                 changed = self._layer_changes(name)
                 stale = changed if stale is None else stale | changed
         if stale is not None and stale.any():
-            self._lay_ground(np.flatnonzero(stale))
+            self.index_ground(np.flatnonzero(stale))
+
+    def _seating(self, world: World) -> tuple[Any, ...]:
+        columns = world.agents.storage
+        return self.crowd, self.grid, world.agents.starts, columns[WORLD], columns[Position]
 
     def _rows_moved(self, table: Table) -> bool:
         seen, self._versions[table.kind] = self._versions[table.kind], table.version
@@ -142,16 +161,6 @@ class Space:
         changed: Array = (layer != seen).reshape(len(layer), -1).any(axis=1)
         seen[changed] = layer[changed]
         return changed
-
-    def _lay_ground(self, worlds: Array) -> None:
-        layers, water = self._world.raw_layers, self._world.tables["water"]
-        terrain = layers["terrain"][worlds]
-        blocked = terrain >= Terrain.WALL.value
-        for name in self._blockers:
-            blocked |= layers[name][worlds] != 0
-        rough = (terrain == Terrain.ROUGH.value).view(np.uint8)
-        self._unpadded(self.ground)[worlds] = blocked.view(np.uint8) * BLOCKED + rough * ROUGH
-        _flood(self.ground, self.grid, worlds, water.starts, water.raw[Position])
 
     def _unpadded(self, cells: Array) -> Array:
         width, height, pad, pitch, _ = self.grid

@@ -8,25 +8,33 @@ from ..components import Action, Needs, Reward, Team, Turn
 from ..engine.arrays import Array
 from ..engine.errors import TerrariumError, unknown
 from ..engine.jit import lean_kernel
-from ..engine.world import World
+from ..engine.launch import Launch
+from ..engine.table import WORLD
+from ..engine.world import CHOICE, World
 from .repertoire import Repertoire
 from .rules import TOLERANCE, Cause
 
 
-def open_turns(world: World) -> None:
-    """Turn the choices into actions, and note the needs that the reward is measured from."""
-    agents, permitted = world.agents, world.service(Repertoire).permitted
-    raw = agents.raw
-    if world.choices.shape != (len(agents),):
-        raise TerrariumError(f"Expected {len(agents)} actions, but got {world.choices.shape}.")
-    columns = raw[Action], raw[Turn], raw[Reward], raw[Needs], raw[Team], agents.world
-    arguments = world.choices, permitted, world.settings("reward"), *columns
-    for row in world.pool.run(_open_turns, len(agents), len(agents), *arguments):
-        if row >= 0:
-            raise TerrariumError(
-                f"Agent {agents.ids[row]} was given the action {world.choices[row]}. "
-                f"Actions go from 0 to {permitted.shape[1] - 1}."
-            )
+class OpenTurns:
+    """Turns the choices into actions, and notes the needs that the reward is measured from."""
+
+    def __init__(self) -> None:
+        self._open = Launch(_open_turns, self._arguments)
+
+    def __call__(self, world: World) -> None:
+        for gone in world.agents.removed:  # by a command, so they earn nothing this tick
+            gone[Reward][:] = 0
+        for row in self._open(world, len(world.agents)):
+            if row >= 0:
+                raise TerrariumError(
+                    f"Agent {world.agents.ids[row]} was given the action {world.choices[row]}. "
+                    f"Actions go from 0 to {len(world.blueprint.actions) - 1}."
+                )
+
+    @staticmethod
+    def _arguments(world: World) -> tuple[Any, ...]:
+        columns = world.agents.stored(CHOICE, Action, Turn, Reward, Needs, Team, WORLD)
+        return *columns, world.service(Repertoire).permitted, world.settings("reward")
 
 
 def take_action(world: World, name: str) -> Array:
@@ -46,7 +54,7 @@ def harm(world: World, rows: Any, amount: Any, cause: str) -> None:
     if cause not in world.blueprint.causes:
         raise unknown("cause of death", cause, world.blueprint.causes)
     agents = world.agents
-    rows = np.atleast_1d(np.arange(len(agents))[rows])
+    rows = agents.select(rows)
     losses = np.bincount(rows, np.broadcast_to(amount, rows.shape), len(agents)).astype(float)
     _harm(agents.raw[Needs], agents.raw[Turn], losses, world.blueprint.causes.index(cause))
 
@@ -73,7 +81,7 @@ def lose_health(needs: Any, turn: Any, loss: float, cause: int) -> None:
     """For kernels: `harm` for one agent's Needs and Turn records."""
     needs.health = clamped(needs.health - loss)
     turn.total_loss += loss
-    if loss > turn.largest_loss or (loss == turn.largest_loss and cause < turn.cause):
+    if loss > turn.largest_loss or (0 < loss == turn.largest_loss and cause < turn.cause):
         turn.largest_loss, turn.cause = loss, cause
 
 
@@ -89,26 +97,25 @@ def _open_turns(
     start: int,
     stop: int,
     choices: Array,
-    permitted: Array,
-    weights: Array,
     action: Array,
     turns: Array,
     reward: Array,
     needs: Array,
     team: Array,
     worlds: Array,
+    permitted: Array,
+    weights: Array,
 ) -> int:
-    """Returns the first row whose choice is no action, having changed nothing; or -1."""
-    for row in range(start, stop):
-        if not 0 <= choices[row] < permitted.shape[1]:
-            return row
-    for at in range(np.uint64(start), np.uint64(stop)):
-        turn = turns[at]
-        action[at].code = choices[at]
-        action[at].failed = turn.handled = not permitted[team[at].group, choices[at]]
-        turn.wellbeing = wellbeing(needs[at], weights[worlds[at]])
-        turn.health = needs[at].health
+    """Returns the first row whose choice is no action, or -1."""
+    for row in range(np.uint64(start), np.uint64(stop)):
+        turn, choice = turns[row], np.uint64(choices[row])
+        if choice >= np.uint64(permitted.shape[1]):
+            return int(np.int64(row))
+        action[row].code = choice
+        action[row].failed = turn.handled = not permitted[np.uint16(team[row].group), choice]
+        turn.wellbeing = wellbeing(needs[row], weights[np.uint32(worlds[row])])
+        turn.health = needs[row].health
         turn.total_loss = turn.largest_loss = 0.0
         turn.cause, turn.feelings, turn.ending = Cause.OTHER.value, 0, 0
-        reward[at].own = reward[at].group = 0.0
+        reward[row].own = reward[row].group = 0.0
     return -1

@@ -54,6 +54,10 @@ class Policy:
         """An action code for each agent."""
         raise NotImplementedError
 
+    def usage(self, world: World, index: int) -> dict[str, float]:
+        """What it has spent on one world, such as calls to a server, for a run's summary."""
+        return {}
+
     def action_values(self, percepts: Percepts) -> Array | None:
         """A score for each action, [agents, actions], for the viewer; None if there are none."""
         return None

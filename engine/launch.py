@@ -1,0 +1,37 @@
+"""Calls a kernel every tick without paying each time to look up and type its arguments."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numba
+
+if TYPE_CHECKING:
+    from .world import World
+
+
+class Launch:
+    """A kernel `(start, stop, *arguments)`, bound to one world's arrays.
+
+    `gather(world)` gives the arguments, and is asked again only after `world.reallocated()`. So it
+    must give arrays that outlive a birth or a death: `Table.storage`, never `Table.raw`.
+    """
+
+    def __init__(self, kernel: Callable[..., Any], gather: "Callable[[World], tuple[Any, ...]]"):
+        self._kernel, self._gather = kernel, gather
+        self._generation: object = None
+        self._compiled = kernel
+        self._arguments: tuple[Any, ...] = ()
+
+    def __call__(self, world: "World", length: int) -> list[Any]:
+        """Run over range(length), on the world's threads; the result of each part."""
+        if self._generation is not world.generation:
+            self._bind(world)
+        if world.pool.threads == 1:
+            return [self._compiled(0, length, *self._arguments)]
+        return world.pool.run(self._compiled, length, len(world.agents), *self._arguments)
+
+    def _bind(self, world: "World") -> None:
+        self._arguments = self._gather(world)
+        kernel: Any = self._kernel
+        self._compiled = kernel.compile(tuple(map(numba.typeof, (0, 0, *self._arguments))))
+        self._generation = world.generation
