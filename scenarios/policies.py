@@ -2,13 +2,19 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import quote
 
-from ..engine.blueprint import Blueprint
+from ..engine.blueprint import Blueprint, Group
 from ..engine.errors import TerrariumError, unknown
 from ..systems.policy.base import Policy
+from ..systems.policy.learned import NetworkPolicy, Untrained, load_policy, notify
+from ..systems.policy.policy_file import SUFFIX, Weights
+from .documents import BUNDLED
 from .scenario import Scenario
 
 EXTERNAL = "external"  # the group's actions are passed to `step`
+TRAINED, UNTRAINED = "trained", "untrained"
+TRAINING_STEM = "policy"  # of the policy files in a training folder
 
 PolicySpec = str | Path | Policy
 # One for every group, one each for some groups, or None for the scenario's own.
@@ -16,14 +22,14 @@ PolicyChoice = PolicySpec | Mapping[str, PolicySpec] | None
 
 
 def policy_names(blueprint: Blueprint) -> list[str]:
-    return list(blueprint.registry["policy"])
+    return list(dict.fromkeys([*blueprint.registry["policy"], TRAINED, UNTRAINED]))
 
 
 def choose_policies(scenario: Scenario, choice: PolicyChoice) -> dict[str, PolicySpec]:
     """A spec for each group, by name."""
     specs: dict[str, PolicySpec] = {}
     for group in scenario.blueprint.groups:
-        is_file = group.policy.endswith(".safetensors")
+        is_file = group.policy.endswith(SUFFIX)
         folder = scenario.folder_of("agents", group.name, "policy")
         specs[group.name] = folder / group.policy if is_file else group.policy
     if isinstance(choice, Mapping):
@@ -44,9 +50,50 @@ def make_policy(
     if not isinstance(spec, str | Path):
         raise TerrariumError(f"{spec!r} is not a policy. Pass a name, a path or a Policy instance.")
     makers = blueprint.registry["policy"]
-    if spec not in makers:
-        raise unknown("policy", str(spec), policy_names(blueprint))
-    policy = makers[str(spec)]()
-    if not isinstance(policy, Policy):
-        raise TerrariumError(f"The policy {spec!r} must be a subclass of terrarium.Policy.")
-    return policy
+    if spec in makers:
+        policy = makers[str(spec)]()
+        if not isinstance(policy, Policy):
+            raise TerrariumError(f"The policy {spec!r} must be a subclass of terrarium.Policy.")
+        return policy
+    if spec == UNTRAINED:
+        return Untrained()
+    path = Path(spec).expanduser()
+    if spec == TRAINED or (spec != "" and path.is_dir()):
+        return _team_policy(spec, scenario, blueprint, group)
+    if isinstance(spec, Path) or path.suffix == SUFFIX or path.is_file():
+        return load_policy(path)
+    raise unknown("policy", spec, policy_names(blueprint))
+
+
+def policy_file(folder: Path, stem: str, team: str | None = None) -> Path:
+    """Where a team's weights are kept, or without a team, those for everyone."""
+    return folder / (stem + ("" if team is None else f".{quote(team, safe='')}") + SUFFIX)
+
+
+def _team_policy(
+    spec: str | Path, scenario: Scenario, blueprint: Blueprint, name: str
+) -> Policy | None:
+    """From the shipped weights or a training folder. Teams that have none keep their own policy."""
+    group = next(each for each in blueprint.groups if each.name == name)
+    places = [(Path(spec).expanduser(), TRAINING_STEM)]
+    if spec == TRAINED:
+        places = [(BUNDLED, stem) for stem in scenario.lineage]
+    for folder, stem in places:
+        path = _file_for(group, blueprint.groups, folder, stem)
+        if path.is_file():
+            return NetworkPolicy(Weights.load(path), TRAINED if spec == TRAINED else path.name)
+        if path != policy_file(folder, stem) and group.policy != spec:
+            notify(f"{spec} has no weights for {name!r}, which keeps its policy, {group.policy}.")
+            return make_policy(choose_policies(scenario, None)[name], scenario, blueprint, name)
+    if spec == TRAINED:
+        raise TerrariumError(
+            f"No trained policy ships for {name!r} in {scenario.name}. Make one with "
+            "`terrarium train`, and name its file instead."
+        )
+    raise TerrariumError(f"The folder {spec} holds no policy for {name!r}. Name a policy file.")
+
+
+def _file_for(group: Group, groups: list[Group], folder: Path, stem: str) -> Path:
+    """The team's own file if any team has one there, or else the file for everyone."""
+    by_team = any(policy_file(folder, stem, each.team_name).is_file() for each in groups)
+    return policy_file(folder, stem, group.team_name if by_team else None)

@@ -1,0 +1,155 @@
+"""Plays the training worlds, and keeps what each learning team went through."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...engine.arrays import Array
+from ...engine.jit import lean_kernel
+from ...scenarios.vector import SLOT, VectorEnv
+from ...systems.policy.forward import pick
+from ...systems.policy.learned import STREAM, Decision, NetworkPolicy
+from .rollout import NO_ROW, Rollout, link
+
+Info = dict[str, Any]
+# Changes a decision's choices in place, given the draws behind it.
+Exploration = Callable[[Decision, Array], None]
+
+# Sums over a team's episode in one world, or over the episodes that have finished.
+TALLY = np.dtype(
+    [(name, float) for name in ("episodes", "ticks", "reward", "group_reward", "deaths", "lives")]
+)
+
+
+class Collector:
+    """Acts for one team, exactly as its policy would in `run`, and records the outcomes."""
+
+    def __init__(
+        self, env: VectorEnv, groups: list[int], policy: NetworkPolicy, explore: Exploration
+    ) -> None:
+        self.policy = policy
+        self.playing = np.zeros(env.worlds, TALLY)
+        self.finished = np.zeros(1, TALLY)
+        self._env, self._explore = env, explore
+        self._is_member = np.isin(np.arange(len(env.scenario.blueprint.groups)), groups)
+        self._rollout, self._rows = Rollout.empty(policy.weights.card, 0), 0
+        self._latest = np.full(env.worlds * env.slots, NO_ROW)  # each slot's row, awaiting the next
+        self._acting, self._acted = np.zeros(0, np.int64), slice(0)  # slots, and their rows
+        self._moments = 0
+
+    def act(self, seen: Array, info: Info, actions: Array) -> None:
+        """Write the team's choices into `actions`."""
+        world, slots = self._env.batch.world, self._members(info)
+        draws = world.random_for(slots // self._env.slots, info["agent_id"].ravel()[slots], STREAM)
+        decision = self.policy.decide(world, _flat(seen), _flat(info["action_mask"]), slots, draws)
+        self._explore(decision, draws)
+        rows = self._record(seen, decision.allowed, slots, acted=True)
+        self._rollout.choice[rows], self._rollout.chance[rows] = decision.choices, decision.chances
+        self._acting, self._acted = slots, rows
+        actions.ravel()[slots] = self.policy.codes[decision.choices]
+
+    def note(
+        self, seen: Array, reward: Array, terminated: Array, truncated: Array, info: Info
+    ) -> None:
+        """Take in what `VectorEnv.step` returned."""
+        slots, rows, rollout = self._acting, self._acted, self._rollout
+        rollout.reward[rows] = reward.ravel()[slots]
+        rollout.group_reward[rows] = info["group_reward"].ravel()[slots]
+        worlds = slots // self._env.slots
+        _tally(self.playing, worlds, rollout.reward[rows], rollout.group_reward[rows])
+        for gone in self._env.batch.world.agents.removed:
+            dead = gone[SLOT][np.isin(gone[SLOT], slots)]
+            np.add.at(self.playing["deaths"], dead // self._env.slots, 1)
+        cut = slots[truncated.ravel()[slots]]
+        if len(cut):
+            masks = info["action_mask"]
+            if "final_observation" in info:
+                done = info["done"][:, None, None]
+                seen = np.where(done, info["final_observation"], seen)
+                masks = np.where(done, info["final_action_mask"], masks)
+            self._record(seen, self.policy.allowed(_flat(masks), cut), cut, acted=False)
+        self._latest[(terminated | truncated).ravel()] = NO_ROW
+
+    def count_episodes(self, done: Array, whole: Array) -> None:
+        """After `note`: close the tallies of the worlds that are `done`, keeping the `whole` ones."""
+        env, playing = self._env, self.playing
+        gone = [table[SLOT] for table in env.batch.world.agents.removed]
+        survivors = np.setdiff1d(self._acting, np.concatenate([*gone, [NO_ROW]]))
+        playing["lives"] = playing["deaths"] + np.bincount(survivors // env.slots, None, env.worlds)
+        playing["episodes"] = 1
+        for name in TALLY.names or ():
+            self.finished[name] += playing[name][done & whole].sum()
+        playing[done] = 0
+
+    def close(self, seen: Array, info: Info) -> Rollout:
+        """The rollout so far, valid until the next `act`."""
+        slots = np.flatnonzero(self._latest != NO_ROW)
+        allowed = self.policy.allowed(_flat(info["action_mask"]), slots)
+        rows = self._record(seen, allowed, slots, acted=False)
+        self._rows, self._moments, self._latest[:] = 0, 0, NO_ROW
+        return self._rollout.head(rows.stop)
+
+    def _members(self, info: Info) -> Array:
+        return np.flatnonzero(info["alive"] & self._is_member[info["group"]])
+
+    def _record(self, seen: Array, allowed: Array, slots: Array, *, acted: bool) -> slice:
+        rows, card = slice(self._rows, self._rows + len(slots)), self.policy.weights.card
+        if rows.stop > len(self._rollout.acted):
+            kept, self._rollout = self._rollout, Rollout.empty(card, rows.stop * 3 // 2)
+            for column, old in zip(self._rollout, kept, strict=True):
+                column[: len(old)] = old
+        rollout, columns = self._rollout, self.policy.columns
+        features = rollout.features.shape[1]
+        pick(rollout.features[rows], _flat(seen), slots, columns[:features])
+        pick(rollout.genes[rows], _flat(seen), slots, columns[features:])
+        rollout.allowed[rows], rollout.acted[rows] = allowed, acted
+        rollout.reward[rows] = rollout.group_reward[rows] = 0
+        rollout.moment[rows] = self._moments + slots // self._env.slots
+        link(rollout, rows.start, slots, self._latest)
+        self._rows, self._moments = rows.stop, self._moments + self._env.worlds
+        return rows
+
+
+class Arena:
+    """The training worlds, and a collector for each team that learns in them."""
+
+    def __init__(self, env: VectorEnv, collectors: list[Collector]) -> None:
+        self.env, self.collectors = env, collectors
+        self.seen, self.info = env.reset()
+        self.ticks = 0
+        # The first episodes are cut short, each by another amount. Worlds that stayed in step would
+        # show the learner only the same part of an episode for hundreds of updates.
+        self.cut_at = env.scenario.ticks * np.arange(env.worlds) // env.worlds
+
+    def play(self, ticks: int) -> list[Rollout]:
+        env = self.env
+        for _ in range(ticks):
+            self.ticks += 1
+            actions = np.zeros((env.worlds, env.slots), np.int64)
+            for collector in self.collectors:
+                collector.act(self.seen, self.info, actions)
+            cut = self.cut_at == self.ticks
+            if cut.any():
+                env.batch.world.end(np.flatnonzero(cut), truncated=True)
+            outcome = env.step(actions)
+            self.seen, self.info = outcome[0], outcome[-1]
+            for collector in self.collectors:
+                collector.note(*outcome)
+                if "final_observation" in self.info:
+                    collector.count_episodes(self.info["done"], ~cut)
+            self.cut_at[self.info["done"]] = 0
+        return [collector.close(self.seen, self.info) for collector in self.collectors]
+
+
+def _flat(by_slot: Array) -> Array:
+    return by_slot.reshape(by_slot.shape[0] * by_slot.shape[1], by_slot.shape[2])
+
+
+@lean_kernel
+def _tally(playing: Array, worlds: Array, rewards: Array, group_rewards: Array) -> None:
+    for at, world in enumerate(worlds):
+        playing[world].reward += rewards[at]
+        if at == 0 or world != worlds[at - 1]:  # every member gets the same
+            playing[world].group_reward += group_rewards[at]
+            playing[world].ticks += 1

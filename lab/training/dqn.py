@@ -1,0 +1,7 @@
+"""Masked Double DQN."""
+
+from .learner import Learner
+
+
+class DQN(Learner):
+    acting = "argmax"
