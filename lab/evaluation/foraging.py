@@ -1,0 +1,191 @@
+"""The measures of where agents are, and of how they come by food."""
+
+import math
+from collections import deque
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...engine.arrays import Array, copy_rows
+from ...engine.jit import lean_kernel
+from ...engine.table import row_of
+from ...systems.rules import MOVES, Event, Verb
+from .frame import Frame
+from .nearest import NONE_NEAR, Buckets, arrange, make_buckets, nearest
+from .tally import share
+
+LOOK_BACK = 100  # ticks before a meal
+
+# What is summed for each world and group.
+TURNS, AT_WATER, MOVES_CHOSEN, MOVES_NEARER, WITH_OTHERS, NEIGHBOUR_DISTANCE = range(6)
+MEAL = np.dtype([("world", "i4"), ("group", "i2"), ("is_new", "?"), ("squared_distance", "i4")])
+
+
+class _Places(NamedTuple):
+    """Where some entities were. Food that was not standing has an x of -1."""
+
+    starts: Array
+    ids: Array
+    cells: Array
+
+
+class Foraging:
+    def __init__(self, frame: Frame) -> None:
+        moves = [verb.name for verb in Verb][:MOVES]
+        self._is_move = np.array([name in moves for name in frame.schema["actions"]])
+        self._sums = np.zeros((frame.worlds, len(frame.groups), 6))
+        self._buckets = make_buckets(0)
+        self._shore = np.zeros((frame.worlds, frame.schema["height"], frame.schema["width"]), bool)
+        self._water: tuple[bytes, bytes] | None = None
+        self._past: deque[tuple[_Places, _Places]] = deque(maxlen=LOOK_BACK + 1)
+        self._meals, self._meal_count = np.zeros(0, MEAL), 0
+        self._standing = np.zeros((64, frame.worlds))  # the share after each tick, from the 0th
+        self._played = 0
+        self._look(frame)
+
+    def update(self, frame: Frame) -> None:
+        acted, food = frame.acted, self._food
+        agents = _Places(acted.starts, acted.ids, frame.origins)
+        if len(self._buckets.starts) < (most := max(len(acted), len(food.ids))) + 3:
+            self._buckets = make_buckets(2 * most)
+        _follow_agents(
+            *(self._sums, acted.starts, frame.origins, acted["Position"], acted["Team"]),
+            *(frame.actions, self._is_move, food.starts, food.cells, self._shore, self._buckets),
+        )
+        self._past.append((agents, food))
+        if len(frame.events) and len(self._past) > LOOK_BACK:
+            self._meals = _with_room(self._meals, self._meal_count + len(frame.events))
+            self._meal_count = _trace_meals(
+                *(self._meals, self._meal_count, frame.events, acted.starts, acted.ids),
+                *(acted["Team"], *self._past[0][0], *self._past[0][1], frame.worlds),
+            )
+        self._played += 1
+        self._look(frame)
+
+    def agent_values(self, frame: Frame, world: int, groups: list[int]) -> dict[str, Any]:
+        sums, meals = self._sums[world, groups].sum(0), self._meals[: self._meal_count]
+        meals = meals[meals["world"] == world]
+        meals = meals[np.isin(meals["group"], groups)]
+        distances = np.sqrt(meals["squared_distance"])
+        return {
+            "sitting_at_water": share(sums[AT_WATER], sums[TURNS]),
+            "food_directed_movement": share(sums[MOVES_NEARER], sums[MOVES_CHOSEN]),
+            "travelled_to_food": np.median(distances) if len(meals) else None,
+            "newly_appeared_food": share(meals["is_new"].sum(), len(meals)),
+            "nearest_neighbour": share(sums[NEIGHBOUR_DISTANCE], sums[WITH_OTHERS]),
+        }
+
+    def world_values(self, frame: Frame, world: int) -> dict[str, Any]:
+        first = min(self._played // 2 + 1, self._played)
+        shares = self._standing[first : self._played + 1, world]
+        shares = shares[~np.isnan(shares)]  # while the world had no food at all
+        return {"standing_food": share(math.fsum(shares), len(shares))}
+
+    def sample(self, frame: Frame) -> dict[str, Array]:
+        return {"standing food": self._standing[self._played]}
+
+    def _look(self, frame: Frame) -> None:
+        """Note the food and water that the agents will next decide on."""
+        food, water = frame.table("food"), frame.table("water")
+        self._food = _Places(food.starts, food.ids, copy_rows(food["Position"]))
+        self._standing = _with_room(self._standing, self._played + 1)
+        _note_food(self._food.cells, self._standing[self._played], food.starts, food["Food"])
+        seen = water.starts.tobytes(), water["Position"].tobytes()
+        if seen != self._water:
+            self._water = seen
+            _mark_shore(self._shore, water.world, water["Position"])
+
+
+def _with_room(rows: Array, needed: int) -> Array:
+    if len(rows) >= needed:
+        return rows
+    return np.concatenate([rows, np.zeros((needed, *rows.shape[1:]), rows.dtype)])
+
+
+@lean_kernel
+def _note_food(cells: Array, shares: Array, starts: Array, food: Array) -> None:
+    for world in range(len(shares)):
+        standing = 0
+        for row in range(np.uint64(starts[world]), np.uint64(starts[world + 1])):
+            standing += food[row].standing
+            cells[row].x = cells[row].x if food[row].standing else -1
+        shares[world] = standing / (starts[world + 1] - starts[world])
+
+
+@lean_kernel
+def _mark_shore(shore: Array, worlds: Array, water: Array) -> None:
+    shore[:] = False
+    for row in range(len(water)):
+        x, y = water[row].x, water[row].y
+        shore[worlds[row], max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2] = True
+
+
+@lean_kernel
+def _follow_agents(
+    sums: Array,
+    starts: Array,
+    origins: Array,
+    destinations: Array,
+    team: Array,
+    actions: Array,
+    is_move: Array,
+    food_starts: Array,
+    food: Array,
+    shore: Array,
+    buckets: Buckets,
+) -> None:
+    worlds, height, width = shore.shape
+    for world in range(worlds):
+        start, stop = starts[world], starts[world + 1]
+        if start == stop:
+            continue
+        arrange(buckets, origins, start, stop, width, height)
+        for row in range(start, stop):
+            here, group = origins[row], team[row].group
+            sums[world, group, TURNS] += 1
+            sums[world, group, AT_WATER] += shore[world, here.y, here.x]
+            if stop - start > 1:
+                squared = nearest(buckets, here.x, here.y, buckets.slots[row - start])
+                sums[world, group, WITH_OTHERS] += 1
+                sums[world, group, NEIGHBOUR_DISTANCE] += math.sqrt(squared)
+        arrange(buckets, food, food_starts[world], food_starts[world + 1], width, height)
+        for row in range(start, stop):
+            if is_move[actions[row]]:
+                here, there, group = origins[row], destinations[row], team[row].group
+                before = nearest(buckets, here.x, here.y, -1)
+                sums[world, group, MOVES_CHOSEN] += before < NONE_NEAR
+                sums[world, group, MOVES_NEARER] += nearest(buckets, there.x, there.y, -1) < before
+
+
+@lean_kernel
+def _trace_meals(
+    meals: Array,
+    count: int,
+    events: Array,
+    starts: Array,
+    ids: Array,
+    team: Array,
+    old_starts: Array,
+    old_ids: Array,
+    old_cells: Array,
+    food_starts: Array,
+    food_ids: Array,
+    food_cells: Array,
+    worlds: int,
+) -> int:
+    """Adds this tick's meals, of eaters that lived LOOK_BACK ticks ago; returns the new count."""
+    for index in range(len(events)):
+        event = events[index]
+        if event.kind != Event.ATE or not 0 <= event.world < worlds:
+            continue
+        now = row_of(ids, starts, event.world, event.subject)
+        then = row_of(old_ids, old_starts, event.world, event.subject)
+        if now < 0 or then < 0:
+            continue
+        meal, was = meals[count], old_cells[then]
+        item = row_of(food_ids, food_starts, event.world, event.target)
+        meal.world, meal.group = event.world, team[now].group
+        meal.squared_distance = (event.x - was.x) ** 2 + (event.y - was.y) ** 2
+        meal.is_new = item < 0 or food_cells[item].x != event.x or food_cells[item].y != event.y
+        count += 1
+    return count
