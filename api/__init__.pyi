@@ -29,6 +29,9 @@ from .engine.settings import FromFile as FromFile
 from .engine.settings import Settings as Settings
 from .engine.state import State as State
 from .engine.world import World as World
+from .front import Simulation as Simulation
+from .front import VectorEnv as VectorEnv
+from .front import vector_env as vector_env
 from .lab.evaluation.evaluate import evaluate as evaluate
 from .lab.experiments.agent_systems import AgentNode as AgentNode
 from .lab.experiments.agent_systems import AgentSystem as AgentSystem
@@ -52,9 +55,6 @@ from .replays.verify import verify as verify
 from .scenario_environment import ScenarioEnvironment as ScenarioEnvironment
 from .scenarios.batch import Batch as Batch
 from .scenarios.scenario import Scenario as Scenario
-from .scenarios.simulation import Simulation as Simulation
-from .scenarios.vector import VectorEnv as VectorEnv
-from .scenarios.vector import vector_env as vector_env
 from .systems.birth import spawn_agents as spawn_agents
 from .systems.mods.groups import AgentGroup as AgentGroup
 from .systems.policy.base import Interface as Interface

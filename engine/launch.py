@@ -26,7 +26,7 @@ class Launch:
         """Run over range(length), on the world's threads; the result of each part."""
         if self._generation is not world.generation:
             self._bind(world)
-        if world.pool.threads == 1:
+        if world.pool.threads == 1 or length == 1:
             return [self._compiled(0, length, *self._arguments)]
         return world.pool.run(self._compiled, length, len(world.agents), *self._arguments)
 

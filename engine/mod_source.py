@@ -82,7 +82,7 @@ def built_in_mods(package: str) -> dict[str, str]:
     """The modules of `package` by mod name. A leading underscore marks a helper."""
     modules = pkgutil.iter_modules(importlib.import_module(package).__path__)
     names = (module.name for module in modules if not module.name.startswith("_"))
-    return {name.replace("_", "-"): f"{package}.{name}" for name in names}
+    return {name.replace("_", "-"): f"{package}.{name}:" for name in names}
 
 
 def installed_mods() -> dict[str, str]:
@@ -110,7 +110,12 @@ def find_mod(spec: Any, folder: Path, package: str) -> ModSource:
     installed = installed_mods()
     if name in installed:
         module = importlib.import_module(installed[name].partition(":")[0])
-        return ModSource(name, "installed", installed[name], _source_of(module))
+        return ModSource(
+            name,
+            "installed",
+            installed[name] + ":" * (":" not in installed[name]),
+            _source_of(module),
+        )
     files = [path.name for path in folder.glob("*.py") if path.stem == name]
     raise TerrariumError(
         f"There is no built-in or installed mod named {name!r}, and a mod file ends in .py. "

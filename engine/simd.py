@@ -137,6 +137,19 @@ def move_bytes(_: Any, to: Any, origin: Any, count: Any) -> Any:
 
 
 @operation
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start fetching an element into the cache. Any `at` is harmless."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        where = address(context, builder, array, *values, ir.IntType(8))
+        builder.call(fetch, [where, _INT32(0), _INT32(3), _INT32(1)])
+
+    return types.void(array, types.int64), emit
+
+
+@operation
 def on_stack(_: Any, dtype: Any, count: Any) -> Any:
     """Room for a constant number of elements, uninitialised: scratch space for a lean kernel."""
     if not isinstance(count, types.IntegerLiteral):

@@ -70,6 +70,7 @@ class World:
         self.resetting = False
         self.focus: int | None = None  # the one world that the running code works on, if known
         self.watchers: list[Callable[[], None]] = []  # bring derived data up to date
+        self._numbers = np.arange(count, dtype=np.int32)
         self._services: dict[type, Any] = {}
         for kind, build in blueprint.services.items():
             self._services[kind] = build(self)
@@ -121,11 +122,11 @@ class World:
 
     def random_for(self, worlds: Any, ids: Any, stream: str, draws: int | None = None) -> Array:
         """The same for chosen entities. With an id of 0, the numbers belong to the world itself."""
-        worlds, ids = np.broadcast_arrays(np.arange(self.count)[worlds], np.atleast_1d(ids))
-        out = np.empty((len(ids), 1 if draws is None else draws))
-        fill_uniform(
-            out, self.clock, worlds.astype(np.int32), ids.astype(np.int32), purpose(stream)
-        )
+        worlds = self._numbers[worlds]
+        keys = np.empty((2, np.broadcast(worlds, ids).size), np.int32)
+        keys[0], keys[1] = worlds, ids
+        out = np.empty((keys.shape[1], 1 if draws is None else draws))
+        fill_uniform(out, self.clock, keys[0], keys[1], purpose(stream))
         return out[:, 0] if draws is None else out
 
     def random_cells(self, stream: str, worlds: Any = slice(None)) -> Array:

@@ -55,13 +55,13 @@ class Founding:
         count = int(scattered.sum())
         if self.settings.stack_agents:
             cells[:, :, scattered] = _scatter(world, worlds, count, "agents", distinct=False)
+        elif not taken:
+            cells = _scatter(world, worlds, count, "agents", distinct=True)
         elif count:
             # Enough distinct cells that `count` remain once the symbols' cells are left out.
             drawn = _scatter(world, worlds, len(group), "agents", distinct=True)
             place = np.array([1, world.width])
-            clash = np.isin(
-                np.tensordot(place, drawn, 1), place @ np.hstack(taken) if taken else []
-            )
+            clash = np.isin(np.tensordot(place, drawn, 1), place @ np.hstack(taken))
             keep = np.argsort(clash, axis=1, kind="stable")[None, :, :count]
             cells[:, :, scattered] = np.take_along_axis(drawn, keep, axis=2)
         x, y = cells.reshape(2, -1)
@@ -72,7 +72,7 @@ class Founding:
 def _spawn_alike(world: World, kind: str, worlds: Array, cells: Array) -> None:
     """`cells` is [2, worlds, count], or [2, count] for the same cells in every world."""
     count = cells.shape[-1]
-    x, y = (np.broadcast_to(axis, (len(worlds), count)).ravel() for axis in cells)
+    x, y = cells.reshape(2, -1) if cells.ndim == 3 else np.tile(cells, len(worlds))
     world.tables[kind].spawn(worlds.repeat(count), values(Position, x=x, y=y))
 
 

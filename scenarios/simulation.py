@@ -177,10 +177,11 @@ class Simulation:
 
     def __reduce__(self) -> Any:
         settings = self.batch.policy_specs, self.world.pool.threads
-        return _revive, (self.scenario, self.snapshot(), *settings)
+        return _revive, (type(self), self.scenario, self.snapshot(), *settings)
 
     def __repr__(self) -> str:
-        return f"<Simulation of {self.scenario.name}, seed {self.seed}: tick {self.tick}, {self.alive} alive>"
+        now = f"tick {self.tick}, {self.alive} alive"
+        return f"<Simulation of {self.scenario.name}, seed {self.seed}: {now}>"
 
     def _start_over(self) -> None:
         if self.listeners:
@@ -218,7 +219,9 @@ class Simulation:
         return orders
 
 
-def _revive(scenario: Scenario, snapshot: State, policy: PolicyChoice, threads: int) -> Simulation:
-    simulation = Simulation(scenario, seed=snapshot.seed, policy=policy, threads=threads)
+def _revive(
+    kind: type[Simulation], scenario: Scenario, snapshot: State, policy: PolicyChoice, threads: int
+) -> Simulation:
+    simulation = kind(scenario, seed=snapshot.seed, policy=policy, threads=threads)
     simulation.restore(snapshot)
     return simulation

@@ -9,8 +9,10 @@ from ..components import Reward, Team, Turn
 from ..engine.arrays import Array
 from ..engine.errors import TerrariumError
 from ..engine.jit import lean_kernel
+from ..engine.launch import Launch
 from ..engine.schema import Column, Storage
-from ..engine.world import UNDECIDED, Ending
+from ..engine.table import ID
+from ..engine.world import UNDECIDED, Ending, World
 from .batch import Batch
 from .policies import EXTERNAL, PolicySpec
 from .scenario import Scenario
@@ -30,6 +32,27 @@ class _Slots(NamedTuple):
     group_reward: Array
     terminated: Array
     truncated: Array
+
+
+class _Desk(NamedTuple):
+    """What the kernels here work with. Each does the whole batch, and ignores its range."""
+
+    starts: Array
+    ids: Array
+    team: Array
+    reward: Array
+    turn: Array
+    held: Array  # the SLOT column
+    clock: Array
+    controlled: Array  # per group
+    actions: Array  # per slot
+    chosen: Array  # per agent
+    rows: Array  # per agent, its row of the observation buffer
+    done: Array  # per world
+    slots: _Slots
+    width: int  # slots in a world
+    action_count: int
+    ticks: int
 
 
 class VectorEnv:
@@ -80,6 +103,11 @@ class VectorEnv:
         self._shaped = _Slots(*(array.reshape(worlds, self.slots) for array in self._slots))
         self._done = np.zeros(worlds, bool)
         self._rows = np.zeros(0, np.int32)  # for each agent, its row of the two buffers
+        self._chosen = np.zeros(0, np.int64)  # for each agent, its action
+        self._actions = np.zeros((worlds, self.slots), np.int64)
+        self._gather, self._assign, self._report = (
+            Launch(kernel, self._desk) for kernel in (_gather, _assign, _report)
+        )
         self._seated_version = -1
         self._played = False
         self.batch.world.agents.add_column(
@@ -101,13 +129,14 @@ class VectorEnv:
 
     def reset(self, *, seed: int | None = None) -> tuple[Array, dict[str, Any]]:
         """Start every world afresh: from `seed`, or else on the next seed of each."""
+        self._done[:] = True  # frees the slots that the last deaths were holding
         if seed is not None:
             self._restart(np.arange(self.worlds), range(seed, seed + self.worlds))
         elif self._played:
             self._restart(np.arange(self.worlds))
         self._played = False
         self._done[:] = False
-        self._shaped.group_reward[:] = 0
+        self._slots.group_reward[:] = self._slots.terminated[:] = 0
         self.batch.observe()
         return self._keep(self._view(self._observations)), self._info()
 
@@ -122,15 +151,9 @@ class VectorEnv:
         self._seat()
         batch.step(self._orders(actions), consult_policies=self._has_policies)
         self._played = True
-        for report in slots[3:]:
-            report.fill(0)
+        (any_done,) = self._report(batch.world, 1)
         for gone in agents.removed:
             _report_deaths(slots, self._observations, self._masks, gone[SLOT], gone[Reward])
-        raw = agents.raw
-        any_done = _report(
-            *(slots, self._done, batch.world.clock, self.scenario.ticks, agents.starts),
-            *(raw[SLOT], raw[Reward], raw[Turn], raw[Team], self._controlled),
-        )
         self._seat()
         batch.observe()
         final = {}
@@ -161,6 +184,7 @@ class VectorEnv:
             if (held // self.slots != index).any() or len(np.unique(held)) < len(held):
                 raise TerrariumError("The states come from an environment with other slots.")
             self.batch.restore(index, state)
+        self._done[:] = True
         self._vacate(np.arange(self.worlds))
         self._played = False
         result = self.reset()
@@ -177,18 +201,16 @@ class VectorEnv:
                 f"Expected whole numbers of shape {(self.worlds, self.slots)}, but got "
                 f"{actions.dtype} of shape {actions.shape}."
             )
-        held = self.batch.world.agents.raw[SLOT]
-        orders = np.empty(len(held), np.int64)
-        wrong = _gather(
-            orders, actions.astype(np.int64, copy=False).ravel(), held, len(self.action_names)
-        )
+        self._actions[:] = actions
+        world = self.batch.world
+        (wrong,) = self._gather(world, 1)
         if wrong >= 0:
-            world, slot = divmod(wrong, self.slots)
+            index, slot = divmod(wrong, self.slots)
             raise TerrariumError(
-                f"actions[{world}, {slot}] is {actions[world, slot]}. Actions go from 0 to "
+                f"actions[{index}, {slot}] is {actions[index, slot]}. Actions go from 0 to "
                 f"{len(self.action_names) - 1}."
             )
-        return orders
+        return self._chosen[: len(world.agents)]
 
     def _restart(self, worlds: Array, seeds: Iterable[int] | None = None) -> None:
         following = self.batch.world.seed[worlds] + self.worlds
@@ -198,36 +220,36 @@ class VectorEnv:
     def _vacate(self, worlds: Array) -> None:
         for array in (self._view(self._observations), self._view(self._masks), *self._shaped[:3]):
             array[worlds] = 0
-        self._seat(fresh=worlds)
+        self._seat()
 
-    def _seat(self, fresh: Array | None = None) -> None:
+    def _seat(self) -> None:
         """Give newcomers slots, and tell perception where to write."""
-        agents = self.batch.world.agents
-        if self._seated_version == agents.version:
+        world = self.batch.world
+        if self._seated_version == world.agents.version:
             return
-        resting = self._shaped.terminated.copy()
-        if fresh is not None:
-            resting[fresh] = False
-        if moved := len(self._rows) < agents.capacity:
-            self._rows = np.zeros(agents.capacity, np.int32)
-        needed = _assign(
-            *(self._rows, self._slots, resting, self._controlled),
-            *(agents.starts, agents.ids, agents.raw[Team], agents.raw[SLOT]),
-        )
-        if needed < 0:
+        capacity = world.agents.capacity
+        if len(self._rows) < capacity:
+            self._rows, self._chosen = np.zeros(capacity, np.int32), np.zeros(capacity, np.int64)
+            if self._has_policies:  # their agents observe in rows beyond the slots
+                extra = (0, self._total + capacity - len(self._masks)), (0, 0)
+                self._observations = np.pad(self._observations, extra)
+                self._masks = np.pad(self._masks, extra)
+            self.batch.senses.place(self._observations, self._masks, self._rows)
+        if not self._assign(world, 1)[0]:
             raise TerrariumError(
                 f"A world has more agents than the {self.slots} slots. Pass a larger `slots`."
             )
-        if needed > len(self._masks):  # agents with a policy of their own observe beyond the slots
-            extra = (0, needed + needed // 4 - len(self._masks)), (0, 0)
-            self._observations, self._masks = (
-                np.pad(self._observations, extra),
-                np.pad(self._masks, extra),
-            )
-            moved = True
-        if moved:
-            self.batch.senses.place(self._observations, self._masks, self._rows)
-        self._seated_version = agents.version
+        self._seated_version = world.agents.version
+
+    def _desk(self, world: World) -> tuple["_Desk"]:
+        agents = world.agents
+        return (
+            _Desk(
+                *(agents.starts, *agents.stored(ID, Team, Reward, Turn, SLOT), world.clock),
+                *(self._controlled, self._actions.ravel(), self._chosen, self._rows, self._done),
+                *(self._slots, self.slots, len(self.action_names), self.scenario.ticks),
+            ),
+        )
 
     def _view(self, buffer: Array) -> Array:
         return buffer[: self._total].reshape(self.worlds, self.slots, buffer.shape[1])
@@ -247,53 +269,66 @@ class VectorEnv:
         }
 
 
-vector_env = VectorEnv
-
-
 @lean_kernel
-def _gather(orders: Array, actions: Array, held: Array, limit: int) -> int:
-    """Returns a slot whose action is out of range, or -1."""
-    for row in range(len(orders)):
-        orders[row] = UNDECIDED if held[row] < 0 else actions[np.uint64(held[row])]
-        if held[row] >= 0 and not 0 <= orders[row] < limit:
-            return int(held[row])
+def _gather(_: int, __: int, desk: _Desk) -> int:
+    """From slots' actions to agents'. Returns a slot whose action is out of range, or -1."""
+    for row in range(np.uint64(desk.starts[-1])):
+        slot = desk.held[row]
+        desk.chosen[row] = action = UNDECIDED if slot < 0 else desk.actions[np.uint32(slot)]
+        if slot >= 0 and not 0 <= action < desk.action_count:
+            return int(slot)
     return -1
 
 
 @lean_kernel
-def _assign(
-    rows: Array,
-    slots: _Slots,
-    resting: Array,
-    controlled: Array,
-    starts: Array,
-    ids: Array,
-    team: Array,
-    held: Array,
-) -> int:
-    """Returns the number of buffer rows in use, or -1 if a world has run out of slots."""
-    worlds, width = resting.shape
-    used = worlds * width
-    for world in range(worlds):
-        free = 0
-        for row in range(starts[world], starts[world + 1]):
-            if held[row] < 0 and not controlled[team[row].group]:
-                rows[row] = used
-                used += 1
-                continue
-            if held[row] < 0:
-                while free < width and (slots.alive[world * width + free] or resting[world, free]):
+def _assign(_: int, __: int, desk: _Desk) -> bool:
+    """Seat the agents. Returns False if a world has run out of slots."""
+    slots, beyond = desk.slots, len(desk.actions)
+    for world in range(len(desk.clock)):
+        free, stop = world * desk.width, (world + 1) * desk.width
+        for row in range(np.uint64(desk.starts[world]), np.uint64(desk.starts[world + 1])):
+            group = desk.team[row].group
+            if desk.held[row] < 0 and desk.controlled[group]:
+                while free < stop and (
+                    slots.alive[free] or (slots.terminated[free] and not desk.done[world])
+                ):
                     free += 1
-                if free == width:
-                    return -1
-                held[row] = world * width + free
-            slot = rows[row] = held[row]
-            slots.alive[slot], slots.agent_id[slot], slots.group[slot] = (
-                True,
-                ids[row],
-                team[row].group,
-            )
-    return int(used)
+                if free == stop:
+                    return False
+                desk.held[row] = free
+            if desk.held[row] < 0:
+                desk.rows[row] = beyond + np.int64(row)
+            else:
+                slot = desk.rows[row] = np.uint32(desk.held[row])
+                slots.alive[slot], slots.agent_id[slot] = True, desk.ids[row]
+                slots.group[slot] = group
+    return True
+
+
+@lean_kernel
+def _report(_: int, __: int, desk: _Desk) -> bool:
+    """Report the living. Returns whether any world's episode is over."""
+    slots, any_done = desk.slots, False
+    for slot in range(np.uint64(len(desk.actions))):
+        slots.reward[slot] = slots.group_reward[slot] = 0
+        slots.terminated[slot] = slots.truncated[slot] = False
+    for world in range(len(desk.clock)):
+        ending = desk.clock[world].ending
+        if ending == Ending.RUNNING.value and desk.clock[world].tick >= desk.ticks:
+            ending = Ending.TRUNCATED.value
+        anyone = False
+        for row in range(np.uint64(desk.starts[world]), np.uint64(desk.starts[world + 1])):
+            if desk.held[row] < 0:
+                anyone |= desk.controlled[desk.team[row].group]
+                continue
+            anyone, slot, earned = True, np.uint32(desk.held[row]), desk.reward[row]
+            slots.reward[slot], slots.group_reward[slot] = earned.own, earned.group
+            if own := desk.turn[row].ending or ending:
+                slots.terminated[slot] = own == Ending.TERMINATED.value
+                slots.truncated[slot] = own == Ending.TRUNCATED.value
+        desk.done[world] = ending != Ending.RUNNING.value or not anyone
+        any_done |= desk.done[world]
+    return any_done
 
 
 @lean_kernel
@@ -306,35 +341,3 @@ def _report_deaths(
             slots.terminated[slot], slots.alive[slot] = True, False
             slots.agent_id[slot] = slots.group[slot] = 0
             observations[slot], masks[slot] = 0, False
-
-
-@lean_kernel
-def _report(
-    slots: _Slots,
-    done: Array,
-    clock: Array,
-    ticks: int,
-    starts: Array,
-    held: Array,
-    reward: Array,
-    turn: Array,
-    team: Array,
-    controlled: Array,
-) -> bool:
-    """Report the living. Returns whether any world's episode is over."""
-    any_done = False
-    for world in range(len(clock)):
-        ending = clock[world].ending
-        if ending == Ending.RUNNING.value and clock[world].tick >= ticks:
-            ending = Ending.TRUNCATED.value
-        remaining = 0
-        for row in range(np.uint64(starts[world]), np.uint64(starts[world + 1])):
-            if held[row] >= 0:
-                slot, own = np.uint64(held[row]), turn[row].ending or ending
-                slots.reward[slot], slots.group_reward[slot] = reward[row].own, reward[row].group
-                slots.terminated[slot] = own == Ending.TERMINATED.value
-                slots.truncated[slot] = own == Ending.TRUNCATED.value
-            remaining += controlled[team[row].group]
-        done[world] = ending != Ending.RUNNING.value or remaining == 0
-        any_done |= done[world]
-    return any_done

@@ -7,13 +7,15 @@ import numpy as np
 
 from ..engine.arrays import Array
 from ..engine.jit import lean_kernel
-from ..engine.simd import LANES, copy_four, copy_lanes, on_stack, square_flags, store_bits
+from ..engine.simd import LANES, copy_four, copy_lanes, on_stack, prefetch, square_flags, store_bits
 from .grid import LAST_ADJACENT, MAX_NEAREST, OWN_CELL, Grid, View, cell_at
 from .landmarks import Landmarks, nearest_landmarks
 from .movement import can_pay
 from .neighbours import Neighbours
 from .rules import CAN_ATTACK, CAN_DRINK, CAN_EAT, CAN_GIVE, CAN_MATE, MOVES, STEP_X, STEP_Y
 from .space import BLOCKED, ROUGH, SHORE
+
+LOOK_AHEAD = 6  # agents: about as long as main memory takes to answer
 
 # From a 3 × 3 patch as bits, row by row from (-1, -1), to the same cells in the order of the moves.
 _BY_MOVE = sum(
@@ -131,6 +133,12 @@ def perceive(
         where = (world, bodies.position[row].x, bodies.position[row].y)
         cell, base = cell_at(grid, *where), out_rows[row] * out.shape[1]
         sight, hunger, energy = bodies.sight[row].radius, needs.hunger, needs.energy
+        soon = min(row + np.uint64(LOOK_AHEAD), np.uint64(stop - 1))
+        there = cell_at(grid, bodies.worlds[soon], bodies.position[soon].x, bodies.position[soon].y)
+        prefetch(water.memo, there * nearest)
+        prefetch(food.memo, there * nearest)
+        for line in range(side):
+            prefetch(ground, there + (line - side // 2) * grid.pitch)
         if at.needs >= 0:
             floats[base + at.needs], floats[base + at.needs + 1] = hunger, needs.thirst
             floats[base + at.needs + 2], floats[base + at.needs + 3] = energy, needs.health

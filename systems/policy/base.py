@@ -1,8 +1,10 @@
 """The interface between a world and whatever decides for its agents."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ...engine.arrays import Array
+from ...engine.errors import TerrariumError
 from ...engine.world import World
 
 
@@ -14,6 +16,16 @@ class Interface:
     actions: tuple[str, ...]  # all the scenario's, by code
     permitted: tuple[int, ...]  # the codes of those its group has
     observation_size: int
+
+    def require(self, policy: str, blocks: Iterable[str] = (), actions: Iterable[str] = ()) -> None:
+        """Refuse a world that lacks any of these observation blocks or actions."""
+        missing = [name for name in blocks if name not in self.blocks]
+        missing += [name for name in actions if name not in self.actions]
+        if missing:
+            raise TerrariumError(
+                f"The policy {policy!r} needs {', '.join(missing)}, which this scenario leaves "
+                'out. Add them back, or choose another policy, such as "random".'
+            )
 
 
 @dataclass

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine.arrays import Array
-from ...engine.errors import TerrariumError
 from ...engine.jit import lean_kernel
 from ...engine.random import below, purpose, uniform
 from ..rules import CAN_DRINK, CAN_EAT, MOVES, STEP_X, STEP_Y, Verb
@@ -49,13 +48,7 @@ class Greedy(Policy):
 
     def bind(self, interface: Interface) -> None:
         verbs = [verb.name for verb in Verb if verb <= Verb.REST]
-        missing = [name for name in _Blocks._fields if name not in interface.blocks]
-        missing += [name for name in verbs if name not in interface.actions]
-        if missing:
-            raise TerrariumError(
-                f"The policy {self.name!r} needs {', '.join(missing)}, which this scenario leaves "
-                'out. Add them back, or choose another policy, such as "random".'
-            )
+        interface.require(self.name, _Blocks._fields, verbs)
         self._blocks = _Blocks(*(interface.blocks[name].start for name in _Blocks._fields))
         self._codes = np.array([interface.actions.index(name) for name in verbs])
 
