@@ -2,10 +2,12 @@
 
 import struct
 import zlib
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, BinaryIO
 
 import msgpack
+import numpy as np
 import zstandard
 
 from ..engine.errors import TerrariumError
@@ -31,7 +33,9 @@ class Kind(IntEnum):
 
 # The most that a block may hold once decompressed. A chunk has room for 5,000,000 agents.
 MAX_BYTES = {Kind.HEADER: 2**26, Kind.SUMMARY: 2**25, Kind.CHUNK: 2**30, Kind.INDEX: 2**26}
-_MAX_ITEMS = 2**20  # in one msgpack array or map
+_MAX_ITEMS, _MAX_ITEMS_IN_ALL = 2**17, 2**22  # in one msgpack array or map, and in a block
+_OWN_TABLES = 128  # bytes; a shorter piece is not worth entropy tables of its own
+_QUICK = 2**18  # bytes; more than this is compressed quickly rather than well
 
 
 class ReplayError(TerrariumError):
@@ -51,16 +55,37 @@ def require(condition: object, problem: str) -> None:
         raise Damage(problem)
 
 
-def pack(value: Any) -> bytes:
-    packed: bytes = msgpack.packb(value)
+def pack_checked(value: Any) -> bytes:
+    """As msgpack, provided that `unpack` will take it back."""
+    try:
+        packed: bytes = msgpack.packb(value, default=_plain_number)
+        unpack(packed)
+    except (TypeError, ValueError, OverflowError, Damage) as error:
+        raise TerrariumError(
+            f"This cannot be recorded: {error.__cause__ or error}. Commands and settings may hold "
+            f"numbers, text, bytes, and lists or dicts (with text keys) of up to {_MAX_ITEMS:,}."
+        ) from error
     return packed
 
 
+def _plain_number(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise TypeError(f"{type(value).__name__} is not plain data")
+
+
 def unpack(data: bytes | memoryview) -> Any:
+    room = _MAX_ITEMS_IN_ALL  # a byte can stand for a list, which takes sixty in memory
+
+    def counted(items: Any) -> Any:
+        nonlocal room
+        room -= len(items) + 1
+        require(room >= 0, "there are too many items in a block")
+        return items
+
+    limits = {"max_array_len": _MAX_ITEMS, "max_map_len": _MAX_ITEMS, "max_ext_len": 0}
     try:
-        return msgpack.unpackb(
-            data, max_array_len=_MAX_ITEMS, max_map_len=_MAX_ITEMS, max_ext_len=0
-        )
+        return msgpack.unpackb(data, list_hook=counted, object_hook=counted, **limits)
     except (ValueError, TypeError, msgpack.UnpackException) as error:
         raise Damage("a block is not valid msgpack") from error
 
@@ -70,13 +95,21 @@ def block(kind: Kind, payload: bytes) -> bytes:
     return _HEAD.pack(_MARKS[0], kind, _MARKS[1], checksum, _MARKS[2], len(payload)) + payload
 
 
-def compressed_block(kind: Kind, content: bytes, level: int = 3) -> bytes:
-    if len(content) > MAX_BYTES[kind]:
+def compressed_block(kind: Kind, pieces: Sequence[bytes | memoryview]) -> bytes:
+    """One zstd frame of the pieces, end to end."""
+    size = sum(map(len, pieces))
+    if size > MAX_BYTES[kind]:
         raise TerrariumError(
             f"This world is too large to record: a {kind.name.lower()} would take "
-            f"{len(content):,} bytes, and the limit is {MAX_BYTES[kind]:,}."
+            f"{size:,} bytes, and the limit is {MAX_BYTES[kind]:,}."
         )
-    return block(kind, zstandard.compress(content, level))
+    stream = zstandard.ZstdCompressor(level=1 if size > _QUICK else 3).compressobj(size)
+    parts = []
+    for piece in filter(len, pieces):
+        parts.append(stream.compress(piece))
+        if len(piece) >= _OWN_TABLES:
+            parts.append(stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK))
+    return block(kind, b"".join([*parts, stream.flush()]))
 
 
 def end_block(index_offset: int) -> bytes:

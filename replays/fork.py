@@ -34,7 +34,7 @@ def fork(
     force: bool = False,
 ) -> Recorder:
     sim = simulation_at(replay, tick, mods=mods, policy=policy)
-    recorder = Recorder(sim, path, force=force, after=replay)
+    recorder = Recorder(sim, path, force=force, past=replay, header=replay.header)
     for key, value in (overrides or {}).items():
         sim.apply("change", key=key, value=value)
     return recorder

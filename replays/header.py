@@ -25,10 +25,12 @@ _REQUIRED = {
     "agent.Position": {"x": "<i4", "y": "<i4"},
     "agent.Needs": dict.fromkeys(("hunger", "thirst", "energy", "health"), "<f8"),
     "agent.Action": {"code": "<i2", "failed": "|b1"},
+    "agent.Reward": {"own": "<f4", "group": "<f4"},
+    "agent.Sight": {"radius": "<f4"},
     "agent.Team": {"id": "<i4", "group": "<i2"},
     "agent.Parents": {"first": "<i4", "second": "<i4"},
     "food.Position": {"x": "<i4", "y": "<i4"},
-    "food.Food": {"standing": "|b1"},
+    "food.Food": {"standing": "|b1", "returns_at": "<i4"},
     "water.Position": {"x": "<i4", "y": "<i4"},
     "world.Clock": {"tick": "<i8", "seed": "<i8", "next_id": "<i8", "ending": "|i1"},
 }
@@ -153,6 +155,12 @@ class Layout:
     tables: dict[str, dict[str, np.dtype[Any]]]  # without the ids
     layers: dict[str, np.dtype[Any]]
     singletons: dict[str, np.dtype[Any]]
+    # How many there are of each.
+    groups: int
+    actions: int
+    events: int
+    causes: int
+    death_event: int  # the code of "died", whose value is a cause
 
     @classmethod
     def of(cls, schema: dict[str, Any]) -> "Layout":
@@ -162,6 +170,8 @@ class Layout:
             {kind: _record_types(columns) for kind, columns in schema["kinds"].items()},
             {name: np.dtype(layer["dtype"]) for name, layer in schema["layers"].items()},
             _record_types(schema["singletons"]),
+            *(len(schema[names]) for names in ("groups", "actions", "events", "causes")),
+            schema["events"].index("died"),
         )
 
 
@@ -184,6 +194,7 @@ def check_header(header: Any) -> Layout:
         [group["name"] for group in schema["groups"]] == list(header["policies"]),
         "its policies do not match its groups",
     )
+    require({"born", "died"} <= set(schema["events"]), "it lacks births or deaths")
     layout = Layout.of(schema)
     require(not layout.tables.keys() & {"layer", "world"}, "it has a kind with a reserved name")
     require(layout.layers.get("terrain") == np.uint8, "it has no terrain")
@@ -194,9 +205,7 @@ def check_header(header: Any) -> Layout:
     for name, fields in _REQUIRED.items():
         kind, column = name.split(".")
         found = records.get(kind, {}).get(column, np.dtype([]))
-        for field, number in fields.items():
-            has_it = field in (found.names or ()) and found[field] == np.dtype(number)
-            require(has_it, f"it lacks {name}.{field}")
+        require(found == np.dtype(list(fields.items())), f"it lacks {name}")
     return layout
 
 

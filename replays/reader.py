@@ -146,7 +146,7 @@ class Replay:
         found = [np.zeros(0, TIMED_EVENT)]
         with self._reporting():
             for entry in self._covering(start + 1, stop + 1):
-                column = len(self.schema["groups"]) + names.index(kind or names[0])
+                column = self._layout.groups + names.index(kind or names[0])
                 if kind is not None and not self._counts(entry)[:, column].any():
                     continue
                 events = self._chunk(entry).events
@@ -190,9 +190,9 @@ class Replay:
     def summary(self, stride: int = 1) -> Summary:
         """The population and the number of events over the whole replay. It decodes no chunk."""
         ticks = np.arange(self.first_tick, self.ticks + 1, stride)
-        split = len(self.schema["groups"])
+        split = self._layout.groups
         groups = np.zeros((len(ticks), split), np.int32)
-        events = np.zeros((len(ticks), len(self.schema["events"])), np.int64)
+        events = np.zeros((len(ticks), self._layout.events), np.int64)
         with self._reporting():
             for entry in self._entries():
                 counts = self._counts(entry)
@@ -224,14 +224,26 @@ class Replay:
     def check(self) -> None:
         """Raise ReplayError if any byte of the file has changed. Playing checks what it reads."""
         with self._reporting():
-            ends = [self._body]
+            end = self._body
             for entry in self._written:
-                require(entry.offset == ends[-1], "its index is wrong")
-                offset = self._blocks.payload(entry.offset, Kind.SUMMARY)[1]
-                ends.append(self._blocks.payload(offset, Kind.CHUNK)[1])
-            require(
-                not self.complete or ends[-1] == self._blocks.index_offset(), "its index is wrong"
-            )
+                require(entry.offset == end, "its index is wrong")
+                end = self._checked_end(entry)
+            require(not self.complete or end == self._blocks.index_offset(), "its index is wrong")
+
+    def whole_chunks(self, last: int) -> Iterator[tuple[Entry, bytes]]:
+        """For copying: the blocks, checked, of each chunk of the file that ends by tick `last`."""
+        with self._reporting():
+            for entry in self._entries():
+                if entry.offset < 0 or entry.first + entry.frames > last + 1:
+                    break
+                yield (
+                    entry,
+                    self._blocks.read(entry.offset, self._checked_end(entry) - entry.offset),
+                )
+
+    def _checked_end(self, entry: Entry) -> int:
+        chunk = self._blocks.payload(entry.offset, Kind.SUMMARY)[1]
+        return self._blocks.payload(chunk, Kind.CHUNK)[1]
 
     # A replay that is being recorded overrides these three.
 
@@ -246,7 +258,7 @@ class Replay:
 
     def _counts(self, entry: Entry) -> Array:
         """[frames, groups + kinds of event]"""
-        data, width = self._summary(entry), len(self.schema["groups"] + self.schema["events"])
+        data, width = self._summary(entry), self._layout.groups + self._layout.events
         require(len(data) == 4 * width * entry.frames, "a summary does not match its chunk")
         counts = np.frombuffer(data, "<i4").reshape(width, entry.frames).T
         require(counts.min() >= 0, "a summary has a negative count")
@@ -257,7 +269,7 @@ class Replay:
         if entry not in cache:
             while len(cache) >= CACHE_CHUNKS or sum(c.size for c in cache.values()) > CACHE_BYTES:
                 cache.popitem(last=False)
-            cache[entry] = Chunk(self._content(entry), self._layout, self.header, *entry[:2])
+            cache[entry] = Chunk(self._content(entry), self._layout, *entry[:2])
         cache.move_to_end(entry)
         return cache[entry]
 
@@ -311,7 +323,7 @@ class Replay:
     def _scan(self) -> list[Entry]:
         """Rebuild the index of a file that was never finished."""
         entries: list[Entry] = []
-        offset, width = self._body, len(self.schema["groups"] + self.schema["events"])
+        offset, width = self._body, self._layout.groups + self._layout.events
         try:
             while self._blocks.head(offset)[0] != Kind.INDEX:
                 summary, chunk = self._blocks.content(offset, Kind.SUMMARY)
@@ -340,6 +352,10 @@ class Replay:
             raise ReplayError(
                 f"{self.path} is {'incomplete' if cut else 'damaged'}: {error}. "
                 "Copy or record it again."
+            ) from None
+        except MemoryError:
+            raise ReplayError(
+                f"{self.path} needs more memory than this machine has free."
             ) from None
 
 

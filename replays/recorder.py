@@ -1,6 +1,6 @@
 """Writes a world's ticks to a replay file as they happen."""
 
-import os
+import dataclasses
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,92 +8,75 @@ import numpy as np
 
 from ..engine.errors import TerrariumError
 from ..engine.history import Step
-from ..engine.state import State
+from ..engine.schema import Storage
 from ..scenarios.batch import Batch
 from ..scenarios.simulation import Simulation
-from .container import PREAMBLE, Kind, compressed_block, end_block, pack
-from .encoder import Encoder
-from .header import Layout, describe_run
+from .header import describe_run
 from .reader import Entry, Replay
-
-
-class Writer:
-    def __init__(self, path: str | Path, header: dict[str, Any], force: bool) -> None:
-        self.path = Path(path)
-        schema = header["schema"]
-        self.encoder = Encoder(Layout.of(schema), len(schema["groups"]), len(schema["events"]))
-        self.entries: list[Entry] = []
-        self.next_tick = header["first_tick"]
-        if self.path.exists() and not force:
-            raise TerrariumError(f"{path} already exists. Choose another name, or force it.")
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.file = self.path.open("wb")
-        self.file.write(PREAMBLE + compressed_block(Kind.HEADER, pack(header)))
-        self.file.flush()
-
-    def add(self, state: State, step: Step | None) -> None:
-        self.encoder.add(state, step)
-        if self.encoder.full:
-            self.flush()
-
-    def flush(self) -> None:
-        if frames := self.encoder.frames:
-            self.entries.append(Entry(self.next_tick, frames, self.file.tell()))
-            self.file.write(compressed_block(Kind.SUMMARY, self.encoder.counts()))
-            self.file.write(compressed_block(Kind.CHUNK, self.encoder.content()))
-            self.file.flush()
-            self.next_tick += frames
-            self.encoder.clear()
-
-    def close(self, complete: bool) -> None:
-        if not self.file.closed:
-            with self.file as file:
-                self.flush()
-                if complete:
-                    index = np.array([entry[1:] for entry in self.entries], "<u8").tobytes()
-                    file.write(compressed_block(Kind.INDEX, index) + end_block(file.tell()))
-
-
-class _Live(Replay):
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
-        super().__init__(writer.path)
-
-    def _entries(self) -> list[Entry]:
-        writer = self._writer
-        self._blocks.size = os.path.getsize(self.path)  # noqa: PTH202
-        frames = writer.encoder.frames
-        return writer.entries + [Entry(writer.next_tick, frames, -1)] * (frames > 0)
-
-    def _content(self, entry: Entry) -> bytes:
-        return self._writer.encoder.content() if entry.offset < 0 else super()._content(entry)
-
-    def _summary(self, entry: Entry) -> bytes:
-        return self._writer.encoder.counts() if entry.offset < 0 else super()._summary(entry)
+from .sections import framed
+from .writer import Writer
 
 
 class _Recording:
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
-        self._live: Replay | None = None
+    """Follows one world of a batch."""
+
+    def __init__(
+        self,
+        batch: Batch,
+        index: int,
+        path: str | Path,
+        force: bool,
+        past: Replay | None = None,
+        header: dict[str, Any] | None = None,
+    ) -> None:
+        world = self._world = batch.world
+        world.settle()
+        self._index, self._tick = index, int(world.tick[index])
+        self._state = world.view(index)
+        self._seen = [(table, table.version) for table in world.tables.values()]
+        self._generation = world.generation
+        self._water = world.tables["water"]
+        self._live: _LiveReplay | None = None
+        self._writer = Writer(path, header or describe_run(batch, index), force)
+        try:
+            if past is None:
+                self._writer.add(self._state, None)
+            else:
+                self._writer.copy(past, self._tick)
+        except BaseException:
+            self._writer.close(complete=False)
+            raise
 
     @property
     def path(self) -> Path:
+        """Where the ticks are. With `force`, that is beside the earlier file until all is well."""
         return self._writer.path
 
     @property
     def replay(self) -> Replay:
         """Every tick so far. It grows as the recording does."""
         if self._live is None:
-            self._live = _Live(self._writer)
+            self._live = _LiveReplay(self._writer)
         return self._live
 
     def save(self, path: str | Path, *, force: bool = False) -> None:
         """Write a complete replay of the ticks so far, and go on recording."""
-        _copy(self.replay, Writer(path, self.replay.header, force), self.replay.ticks).close(True)
+        replay, complete = self.replay, False
+        writer = Writer(path, replay.header, force)
+        try:
+            writer.copy(replay, replay.ticks)
+            complete = True
+        finally:
+            writer.close(complete=complete)
 
     def close(self, *, complete: bool = True) -> None:
-        self._writer.close(complete)
+        if self._writer.closed:
+            return
+        if self._live is not None:
+            self._live.close()  # Windows cannot rename a file that is open
+        self._writer.close(complete=complete)
+        if self._live is not None and self._writer.entries:
+            self._live.reopen()
 
     def __enter__(self) -> Self:
         return self
@@ -101,55 +84,123 @@ class _Recording:
     def __exit__(self, error: object, *_: object) -> None:
         self.close(complete=error is None)
 
+    def _record(self, step: Step) -> None:
+        world = self._world
+        if step.tick != self._tick:
+            raise TerrariumError(
+                f"{self.path} ends at tick {self._tick}, but the world has been reset or has gone "
+                f"on to tick {step.tick} without it. Close the recorder and start another."
+            )
+        # No built-in system writes to terrain or water, and together they can be most of a world.
+        still = not (step.commands or self._water.lent or "terrain" in world.lent_layers)
+        for table, version in self._seen:
+            if table.version != version or world.generation is not self._generation:
+                self._look_again()
+                still = still and self._water_stayed
+                break
+        self._writer.add(self._state, step, still)
+        self._tick += 1
 
-def _copy(replay: Replay, writer: Writer, last: int) -> Writer:
-    for tick in range(replay.first_tick, last + 1):
-        writer.add(replay[tick], replay.step(tick - 1) if tick > replay.first_tick else None)
-    return writer
+    def _look_again(self) -> None:
+        """Take new views of the tables whose rows have moved."""
+        world, tables = self._world, dict(self._state.tables)
+        for table, version in self._seen:
+            if table.version != version or world.generation is not self._generation:
+                tables[table.kind] = table.save(self._index, Storage.STATE)
+        self._water_stayed = tables["water"] is self._state.tables["water"]
+        self._state = dataclasses.replace(self._state, tables=tables)
+        self._seen = [(table, table.version) for table, _ in self._seen]
+        self._generation = world.generation
 
 
 class Recorder(_Recording):
-    """`with Recorder(sim, "a.replay"): sim.run()`"""
+    """`with Recorder(sim, "a.replay"): sim.run()`, from whatever tick `sim` is at.
+
+    After an exception the file holds the ticks so far, and says that it is incomplete. `past` and
+    `header` are for `fork`.
+    """
 
     def __init__(
-        self, sim: Simulation, path: str | Path, *, force: bool = False, after: Replay | None = None
+        self,
+        sim: Simulation,
+        path: str | Path,
+        *,
+        force: bool = False,
+        past: Replay | None = None,
+        header: dict[str, Any] | None = None,
     ) -> None:
+        super().__init__(sim.batch, 0, path, force, past, header)
         self.sim = sim
-        header = describe_run(sim.batch, 0)
-        if after is None:
-            super().__init__(Writer(path, header, force))
-            self._writer.add(sim.world.view(), None)
-        else:
-            super().__init__(_copy(after, Writer(path, after.header, force), sim.tick))
-        sim.listeners.append(self._record)
-
-    def _record(self, step: Step) -> None:
-        self._writer.add(self.sim.world.view(), step)
+        # The first state already shows what was done since the last tick.
+        self._stale = len(sim.pending_commands), len(sim.events) if sim.pending_commands else 0
+        self._listener = self._record_first
+        sim.listeners.append(self._listener)
 
     def close(self, *, complete: bool = True) -> None:
-        if self._record in self.sim.listeners:
-            self.sim.listeners.remove(self._record)
+        if self._listener in self.sim.listeners:
+            self.sim.listeners.remove(self._listener)
         super().close(complete=complete)
+
+    def _record_first(self, step: Step) -> None:
+        listeners, (commands, events) = self.sim.listeners, self._stale
+        listeners[listeners.index(self._listener)] = self._listener = self._record
+        gone = step.gone
+        if commands and gone:
+            kept = np.isin(gone["id"], step.events["subject"][events:])
+            gone = {name: column[kept] for name, column in gone.items()} if kept.any() else {}
+        fresh = {"commands": step.commands[commands:], "events": step.events[events:], "gone": gone}
+        self._record(dataclasses.replace(step, **fresh))
 
 
 class WorldRecorder(_Recording):
     """Records one world of a batch. Call `before_step` and `after_step` around each of its steps."""
 
     def __init__(self, batch: Batch, index: int, path: str | Path, *, force: bool = False) -> None:
-        super().__init__(Writer(path, describe_run(batch, index), force))
-        self._batch, self._index = batch, index
-        self._writer.add(batch.world.view(index), None)
+        if not 0 <= index < batch.world.count:
+            raise TerrariumError(f"World numbers go from 0 to {batch.world.count - 1}.")
+        super().__init__(batch, index, path, force)
+        self._schedule = batch.schedule
 
     def before_step(self) -> None:
-        agents = self._batch.world.agents
+        agents = self._world.agents
         self._rows = agents.span(self._index)
         self._ids = agents.ids[self._rows].copy()
 
     def after_step(self) -> None:
-        world, index = self._batch.world, self._index
-        events = world.events.all()
-        events = events[events["world"] == index]
-        events["world"] = 0
-        actions = self._batch.schedule.actions[self._rows]
-        step = Step(int(world.tick[index]) - 1, [], self._ids, actions, events)
-        self._writer.add(world.view(index), step)
+        world, index = self._world, self._index
+        events, actions = world.events.all(), self._schedule.actions[self._rows]
+        own, gone = events.compress(events["world"] == index), world.agents.save_removed(index)
+        self._record(Step(int(world.tick[index]) - 1, [], self._ids, actions, own, gone))
+
+
+class _LiveReplay(Replay):
+    """The file so far, and then the chunk that is still being built."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self.reopen()
+
+    def reopen(self) -> None:
+        super().__init__(self._writer.path)
+
+    def _entries(self) -> list[Entry]:
+        writer = self._writer
+        self._written, self._blocks.size = writer.entries, writer.size
+        pending = writer.pending
+        return (
+            [*writer.entries, Entry(pending.first, pending.frames, -1)]
+            if pending
+            else self._written
+        )
+
+    def _content(self, entry: Entry) -> bytes:
+        pending = self._writer.pending
+        if entry.offset >= 0 or pending is None:
+            return super()._content(entry)
+        for stale in [each for each in self._cache if each.offset < 0]:
+            del self._cache[stale]
+        return b"".join(framed(pending.sections()))
+
+    def _summary(self, entry: Entry) -> bytes:
+        pending = self._writer.pending
+        return pending.summary() if pending and entry.offset < 0 else super()._summary(entry)

@@ -1,0 +1,141 @@
+"""Puts frames into chunks, and chunks into a file that is readable at every moment."""
+
+import contextlib
+import itertools
+import os
+import time
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ..engine.errors import TerrariumError
+from ..engine.history import Step
+from ..engine.state import State
+from .container import PREAMBLE, Kind, compressed_block, end_block, pack_checked
+from .encoder import Encoder
+from .header import Layout
+from .reader import Entry, Replay
+from .sections import framed
+
+CHUNK_SECONDS = 10.0  # however slow the run, a kill loses no more than this
+FIRST_CHUNK_FRAMES = 256  # short, so that there is soon something to play
+
+
+class Writer:
+    """An earlier file of the same name is replaced only by a complete replay."""
+
+    def __init__(self, path: str | Path, header: dict[str, Any], force: bool) -> None:
+        self.layout = Layout.of(header["schema"])
+        self.entries: list[Entry] = []
+        self._encoder: Encoder | None = None
+        self._first_tick: int = header["first_tick"]
+        self._due = 0.0
+        start = PREAMBLE + compressed_block(Kind.HEADER, [pack_checked(header)])
+        self._target = Path(path)
+        self.path, self._file = _create(self._target, force)
+        self.size = 0
+        try:
+            self._append(start)
+        except BaseException:
+            self.close(complete=False)
+            raise
+
+    @property
+    def closed(self) -> bool:
+        return self._file.closed
+
+    @property
+    def pending(self) -> Encoder | None:
+        """The chunk that is not yet in the file, if it has any frames."""
+        encoder = self._encoder
+        return encoder if encoder and encoder.frames and encoder.first == self._unwritten else None
+
+    def add(self, state: State, step: Step | None, still: bool = False) -> None:
+        """Append the next tick's state and the step that led to it. See `Encoder.add`."""
+        encoder = self._encoder
+        if not encoder or encoder.full or not encoder.add(state, step, still):
+            self.flush()
+            encoder = self._encoder = Encoder(self.layout, state, encoder)
+            encoder.add(state, step)
+            self._due = time.monotonic() + CHUNK_SECONDS
+        short = not self.entries and encoder.frames == FIRST_CHUNK_FRAMES
+        if encoder.full or short or time.monotonic() > self._due:
+            self.flush()
+
+    def copy(self, replay: Replay, last: int) -> None:
+        """Start with another replay's ticks, up to `last`."""
+        for entry, blocks in replay.whole_chunks(last):
+            self._append(blocks, entry.frames)
+        for tick in range(self._unwritten, last + 1):
+            self.add(replay[tick], replay.step(tick - 1) if tick > replay.first_tick else None)
+
+    def flush(self) -> None:
+        """End the chunk here."""
+        if encoder := self.pending:
+            encoder.full = True
+            summary = compressed_block(Kind.SUMMARY, [encoder.summary()])
+            chunk = compressed_block(Kind.CHUNK, list(framed(encoder.sections())))
+            self._append(summary + chunk, encoder.frames)
+
+    def close(self, *, complete: bool) -> None:
+        """Without `complete`, save what can be saved: the caller is handling an error already."""
+        if self.closed:
+            return
+        try:
+            with contextlib.suppress(*() if complete else (TerrariumError, MemoryError)):
+                self.flush()
+            if complete:
+                index = np.array([entry[1:] for entry in self.entries], "<u8").tobytes()
+                self._append(compressed_block(Kind.INDEX, [index]) + end_block(self.size))
+                if self.path != self._target:
+                    os.fsync(self._file.fileno())
+        finally:
+            self._file.close()
+            self._encoder = None
+            if not self.entries:
+                self.path.unlink()
+        if complete and self.path != self._target:
+            self.path.replace(self._target.resolve())
+            self.path = self._target
+
+    @property
+    def _unwritten(self) -> int:
+        """The first tick that is not in the file."""
+        return (
+            self.entries[-1].first + self.entries[-1].frames if self.entries else self._first_tick
+        )
+
+    def _append(self, blocks: bytes, frames: int = 0) -> None:
+        """An attempt that failed or was interrupted is written over by the next."""
+        try:
+            self._file.seek(self.size)
+            self._file.truncate()
+            rest = memoryview(blocks)
+            while len(rest):
+                rest = rest[self._file.write(rest) :]
+        except OSError as error:
+            raise TerrariumError(f"Cannot write {self.path}: {error.strerror}.") from error
+        # One statement, so that Ctrl-C cannot come between the two.
+        entry = [Entry(self._unwritten, frames, self.size)] if frames else []
+        self.entries[len(self.entries) :], self.size = entry, self.size + len(blocks)
+
+
+def _create(target: Path, force: bool) -> tuple[Path, BinaryIO]:
+    """The file to write: `target` if there is nothing to lose there, or else one beside it."""
+    try:
+        if not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            return target, target.open("xb", buffering=0)
+        if not target.is_file():
+            raise TerrariumError(f"{target} is not a file. Give a name such as a.replay.")
+        if not force:
+            raise TerrariumError(
+                f"{target} already exists. Choose another name, or pass force=True."
+            )
+        real = target.resolve() if target.is_symlink() else target
+        names = (f"{real.stem}.unfinished{n or ''}{real.suffix}" for n in itertools.count())
+        draft = next(path for path in map(real.with_name, names) if not path.exists())
+        return draft, draft.open("xb", buffering=0)
+    except OSError as error:
+        raise TerrariumError(f"Cannot write {target}: {error.strerror}.") from error
