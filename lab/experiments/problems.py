@@ -50,6 +50,13 @@ def read_problems(path: Path, keys: Mapping[str, str], needed: Collection[str]) 
     return problems
 
 
+def first_scenario(path: Path) -> str | None:
+    """That of the first problem, if it is a world under the standard names."""
+    _, record = next(_records(path), (0, {}))
+    name = record.get("scenario") if is_world(record) and "seed" in record else None
+    return name if isinstance(name, str) else None
+
+
 def _records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
@@ -98,8 +105,12 @@ def _missing(where: str, name: str, record: dict[str, Any]) -> TerrariumError:
 
 
 def _check_world(where: str, problem: Problem) -> None:
-    if not isinstance(problem["scenario"], str):
-        raise TerrariumError(f'{where}: "scenario" must be a name or a path, such as "survival".')
+    for name in ("ticks", "group"):
+        if problem.get(name, 0) is None:  # as data frames write an empty cell
+            del problem[name]
+    for name in ("scenario", "group"):
+        if not isinstance(problem.get(name, ""), str):
+            raise TerrariumError(f'{where}: "{name}" must be a name in quotes.')
     if "seed" not in problem:
         raise _missing(where, "seed", problem)
     for name in ("seed", "ticks"):

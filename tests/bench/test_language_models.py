@@ -193,7 +193,9 @@ def test_pauses_double_and_heed_retry_after(mock, monkeypatch):
         def wait(self, seconds):
             pauses.append(seconds)
 
-    talk = conversation.Conversation(llm(retries=4).world.blueprint.settings["llm"], Endpoint.find())
+    talk = conversation.Conversation(
+        llm(retries=4).world.blueprint.settings["llm"], Endpoint.find()
+    )
     monkeypatch.setattr(conversation, "FIRST_PAUSE", 0.5)
     mock.script = [(429, "")] * 2 + [(429, "", {"Retry-After": n}) for n in ("7", "86400")]
     talk._persist("mock", [{"role": "user", "content": "?"}], Unhurried())

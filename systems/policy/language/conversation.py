@@ -9,13 +9,14 @@ from typing import Any, Self
 
 from ....engine.world import World
 from .endpoint import Endpoint, LanguageModelError, ServerUnavailable
-from .server import Messages, Reply, Setback, client_for, request
+from .server import Messages, Reply, Setback, check_ready, request
 from .settings import LanguageSettings
 
 FIRST_PAUSE = 0.5  # seconds before a retry; it doubles each time
 LONGEST_PAUSE = 60.0
 
 _current: ContextVar["Conversation | None"] = ContextVar("conversation", default=None)
+_open: list["Conversation"] = []
 
 
 class Conversation:
@@ -25,22 +26,26 @@ class Conversation:
         self.settings = settings
         self.endpoint = endpoint
         self.transcript: list[dict[str, Any]] = []  # an entry per reply
+        self.messages: list[Any] = []  # what an agent system says passed between its workers
         self.requests = 0
         self.invalid = 0  # replies that named no allowed action
         self.failure: LanguageModelError | None = None  # kept, in case the caller swallows it
         self._lock = threading.Lock()
 
     @staticmethod
-    def current() -> "Conversation | None":
-        return _current.get()
+    def current(*, from_any_thread: bool = False) -> "Conversation | None":
+        """A thread that a user's system starts does not inherit it, so may ask for the only one."""
+        return _current.get() or (_open[0] if from_any_thread and len(_open) == 1 else None)
 
     @contextmanager
     def open(self) -> Iterator[Self]:
         """Make it the one that nodes and policies speak through."""
         token = _current.set(self)
+        _open.append(self)
         try:
             yield self
         finally:
+            _open.remove(self)
             _current.reset(token)
 
     def ask(
@@ -55,13 +60,12 @@ class Conversation:
 
         replies: dict[int, Reply] = {}
         try:
-            client_for(self.endpoint)
-            if not model:
-                raise ServerUnavailable("No model was named. Add --set llm.model=NAME.")
+            check_ready(self.endpoint, model)
             with _spread(min(self.settings.parallel, len(questions))) as spread:
                 replies.update(spread(ask_one, range(len(questions))))
         except LanguageModelError as error:
-            self.failure = error
+            if not isinstance(self.failure, ServerUnavailable):
+                self.failure = error
             raise
         finally:
             abandoned.set()
@@ -112,6 +116,16 @@ class Conversation:
                     "Raise llm.max_calls, or ask less often with a higher llm.every."
                 )
             self.requests += 1
+
+
+def add_usages(usages: Sequence[dict[str, float]]) -> dict[str, float]:
+    """That of several conversations together."""
+    used = [usage for usage in usages if usage]
+    if not used:
+        return {}
+    total = {name: sum(usage[name] for usage in used) for name in used[0]}
+    seconds = sum(usage["llm_latency"] * usage["llm_replies"] for usage in used)
+    return total | {"llm_latency": seconds / max(total["llm_replies"], 1)}
 
 
 class Conversations:

@@ -3,7 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 from urllib.parse import urlsplit
 
 from ....engine.errors import TerrariumError
@@ -58,14 +58,8 @@ class Endpoint:
                 "Copy it again."
             )
 
-    def hide_key(self, data: Any) -> Any:
-        """Text, or plain data made of it, without the key. Servers quote it in their errors."""
-        if not self.key:
-            return data
-        if isinstance(data, str):
-            if len(self.key) >= SHORT_KEY:
-                return data.replace(self.key, HIDDEN)
-            return re.sub(rf"(?<!\w){re.escape(self.key)}(?!\w)", HIDDEN, data)
-        if isinstance(data, dict):
-            return {name: self.hide_key(value) for name, value in data.items()}
-        return [self.hide_key(item) for item in data] if isinstance(data, list) else data
+    def hide_key(self, text: str) -> str:
+        """Servers quote the key in their errors."""
+        if len(self.key) >= SHORT_KEY:
+            return text.replace(self.key, HIDDEN)
+        return re.sub(rf"(?<!\w){re.escape(self.key)}(?!\w)", HIDDEN, text) if self.key else text

@@ -61,7 +61,7 @@ def request(
     endpoint: Endpoint, settings: LanguageSettings, model: str, messages: Messages
 ) -> Reply:
     """Ask once. Errors are raised without their causes, which may hold the key."""
-    client = client_for(endpoint)
+    client = _client(endpoint)
     import openai
 
     options = settings.model_dump(include={"max_tokens", "temperature"}, exclude_none=True)
@@ -96,8 +96,15 @@ def request(
     return Reply(text, completion.asked or 0, completion.answered or 0, seconds)
 
 
+def check_ready(endpoint: Endpoint, model: str) -> None:
+    """Raise for whatever would stop a request from being sent. It contacts nothing."""
+    _client(endpoint)
+    if not model:
+        raise ServerUnavailable("No model was named. Add --set llm.model=NAME.")
+
+
 @functools.lru_cache(maxsize=8)
-def client_for(endpoint: Endpoint) -> "openai.OpenAI":
+def _client(endpoint: Endpoint) -> "openai.OpenAI":
     endpoint.check()
     try:
         import openai
