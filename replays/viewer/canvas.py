@@ -72,7 +72,7 @@ class Canvas:
         self.target, self.ratio = target, ratio
         self.pixels: tuple[int, int] = target.size
         self.bounds = Rect(0, 0, self.pixels[0] / ratio, self.pixels[1] / ratio)
-        self._clip = self.bounds
+        self.clip = self.bounds
         target.use(force=True)
         gl.glViewport(0, 0, *self.pixels)
         self._scissor(self.bounds)
@@ -97,7 +97,7 @@ class Canvas:
         from pyglet import gl
 
         self.flush()
-        outer, self._clip = self._clip, rect
+        outer, self.clip = self.clip, rect
         self._scissor(rect)
         if background:
             gl.glClearColor(*background)
@@ -106,7 +106,7 @@ class Canvas:
             yield
         finally:
             self.flush()
-            self._clip = outer
+            self.clip = outer
             self._scissor(outer)
 
     def box(
@@ -168,6 +168,12 @@ class Canvas:
         quads = self._batch(len(xs))
         quads[:, 0], quads[:, 1] = xs, (tops + bottoms) / 2
         quads[:, 2], quads[:, 3], quads[:, 8:12] = width / 2, abs(bottoms - tops) / 2, colors
+
+    def area(self, xs: Array, ys: Array, bottom: float, color: Color) -> None:
+        """Under a curve, in columns of whole pixels so that no seams show."""
+        pixels = np.arange(round(xs[0] * self.ratio), round(xs[-1] * self.ratio), 2) + 1
+        middles = pixels / self.ratio
+        self.columns(middles, 2 / self.ratio, np.interp(middles, xs, ys), bottom, color)
 
     def measure(self, text: str, size: float = 13, bold: bool = False) -> float:
         return _length(text[:_LONGEST], round(size * self.ratio), bold) / self.ratio

@@ -28,7 +28,7 @@ in vec3 cell;
 in vec2 lit;
 out vec4 color;
 
-const vec3 MEADOW = vec3(0.855, 0.878, 0.765), SAND = vec3(0.945, 0.918, 0.800);
+const vec3 MEADOW = vec3(0.800, 0.855, 0.700), SAND = vec3(0.925, 0.900, 0.770);
 const vec3 ROUGH = vec3(0.745, 0.725, 0.600), WALL = vec3(0.380, 0.405, 0.440);
 const vec3 SOIL = vec3(0.520, 0.430, 0.350);
 

@@ -17,6 +17,7 @@ from .canvas import SHAPE_CODES
 
 Table = Mapping[str, Array]
 BY_TEAM, BY_LINEAGE = "team", "lineage"
+CLOSE_CELLS = 26
 _RAMP = np.array([theme.rgba(code) for code in theme.RAMP])
 _GOLDEN = 0.6180339887  # steps of this share of the hue circle keep neighbours far apart
 
@@ -66,13 +67,18 @@ class Looks:
         self._colors = np.array([theme.rgba(look.color) for look in self.groups], np.float32)
         self.codes = np.array([SHAPE_CODES[look.shape] for look in self.groups])
         self.sizes = np.array([look.size for look in self.groups], np.float32)
-        self.hollow = np.array([look.outline for look in self.groups])
+        self.outlined = np.array([look.outline for look in self.groups])
 
     @property
     def colorings(self) -> list[str]:
         """What agents can be coloured by."""
         ((_, _, (genes,)),) = self.schema["kinds"]["agent"]["Genome"]
         return [BY_TEAM, BY_LINEAGE, *(f"gene {index}" for index in range(genes)), *theme.NEEDS]
+
+    @property
+    def close_zoom(self) -> float:
+        """The zoom at which an agent and what it sees fill the view."""
+        return max(max(self.size) / CLOSE_CELLS, 1)
 
     def coloring_named(self, name: str) -> str:
         """Accepts "gene3" and "gene-3" for "gene 3", which a shell would split."""
@@ -111,6 +117,13 @@ def is_set(column: Array, field: str | None) -> Array:
     return flags
 
 
+def field_of(table: Table, component: str, field: str) -> Array | None:
+    """A field of a built-in mod's component; None in a run without that mod."""
+    if component in table and field in (table[component].dtype.names or ()):
+        return table[component][field]
+    return None
+
+
 def row_of(state: State, agent: int | None) -> int | None:
     """Where an agent is in the state's arrays; None unless it is alive."""
     ids = state.agents["id"]
@@ -120,8 +133,8 @@ def row_of(state: State, agent: int | None) -> int | None:
 
 def founders_of(agents: Table) -> Array:
     """The id that names each agent's lineage: its founder's, or without a record its parent's."""
-    if "Lineage" in agents and "founder" in (agents["Lineage"].dtype.names or ()):
-        return agents["Lineage"]["founder"]
+    if (founders := field_of(agents, "Lineage", "founder")) is not None:
+        return founders
     return np.where(agents["Parents"]["first"] > 0, agents["Parents"]["first"], agents["id"])
 
 

@@ -70,6 +70,10 @@ def picture_size(schema: Mapping[str, Any], three_d: bool, size: Any = None) -> 
         width, height = (8, 5) if three_d else (schema["width"], schema["height"])
         step = (1.5 if three_d else 1) * DEFAULT_SIDE / max(width, height) / 2
         return 2 * max(round(width * step), 120), 2 * max(round(height * step), 120)
+    return checked_size(size)
+
+
+def checked_size(size: Any) -> tuple[int, int]:
     sides = np.asarray(size)
     if not (
         sides.shape == (2,)

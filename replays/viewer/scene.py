@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from . import theme
 from .camera import Camera, Lens, Rect
 from .canvas import SHAPE_CODES, Canvas
 from .ground import Ground
-from .looks import BY_TEAM, Looks, Table, is_set, row_of, shown_rows
+from .looks import BY_LINEAGE, BY_TEAM, Looks, Table, field_of, is_set, row_of, shown_rows
 from .relief import FLAT_LIGHT, daylight
 
 LONGEST_GLIDE = 2  # cells; what moved further in a tick jumped there
 CROWD = 20_000  # beyond this many of a kind, those that others would cover are left out
 MOST_LABELS = 200
+STEADYING_TICKS = 12
 DEFAULT_DAY = 500
 _CIRCLE, _CROSS = SHAPE_CODES["circle"], SHAPE_CODES["cross"]
 
@@ -130,6 +131,12 @@ class Scene:
         inside = place and 0 <= place[0] < width and 0 <= place[1] < height
         return (int(place[0]), int(place[1])) if place and inside else None
 
+    def outline_cell(self, x: float, y: float) -> None:
+        """Show which cell is at a point of the screen."""
+        if cell := self.cell_at(x, y):
+            corners, _ = self.on_screen(np.add(cell, [(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]))
+            self.canvas.curve(corners[:, 0], corners[:, 1], theme.INK, 2)
+
     def _spots(self, kind: str, rows: Array, sizes: Array, least: float) -> Spots:
         """`sizes` are in cells; `least` is the radius in points below which few things shrink."""
         feet, scales = self.on_screen(self.moment.places(kind, rows))
@@ -145,58 +152,64 @@ class Scene:
         if three_d:
             keep = keep[np.argsort(scales[keep], kind="stable")]
         # The fewer there are, the larger they may be without hiding one another.
-        least = min(least, max(0.9, 0.1 * (rect.width * rect.height / max(len(keep), 1)) ** 0.5))
+        least = max(0.7, least * min(1, (rect.width * rect.height / (len(keep) + 1)) ** 0.5 / 32))
         radii = np.maximum(scales[keep] * sizes[keep] * (0.62 if three_d else 0.5), least)
         feet = feet[keep]
         bodies = feet - np.outer(radii, [0, 0.9]) if three_d else feet
         return Spots(rows[keep], feet, bodies, radii)
 
-    def _draw_bodies(
-        self, spots: Spots, codes: Array, colors: Array, hollow: Array, rim: float
-    ) -> None:
+    def _draw_bodies(self, spots: Spots, codes: Array, colors: Any, edges: Any) -> None:
         canvas, radii, three_d = self.canvas, spots.radii, self.lens.camera.three_d
         if three_d and len(radii) < CROWD / 4:
             shadow, flatten = theme.faded(theme.INK, 0.3), np.sin(self.lens.camera.pitch)
             canvas.markers(_CIRCLE, spots.feet, 0.9 * radii, shadow, flatten=flatten)
-        strokes = np.where(radii > 3, np.clip(0.2 * radii, 1, 2.5) * rim, 0)
-        edges = np.where(hollow[:, None], colors, theme.PAPER)
-        fills = np.where(hollow[:, None], theme.CLEAR, colors)
-        radii = (
-            np.where(codes > _CIRCLE, 1.25, 1) * radii + strokes / 2
-        )  # pointed shapes look small
-        strokes = np.where(hollow, np.maximum(0.3 * radii, 1), strokes)
-        canvas.markers(codes, spots.bodies, radii, fills, edges, strokes, shiny=three_d)
+        strokes = np.where(radii > 3, np.clip(0.16 * radii, 1, 2), 0)
+        radii = np.where(codes > _CIRCLE, 1.3, 1) * radii + strokes / 2  # pointed shapes look small
+        canvas.markers(codes, spots.bodies, radii, colors, edges, strokes, shiny=three_d)
 
     def _draw_kind(self, kind: str, look: Look) -> None:
         table = self.moment.state.tables[kind]
         rows = shown_rows(table, look)
-        spots = self._spots(kind, rows, np.full(len(rows), look.size, np.float32), 2.2)
-        count = len(spots.rows)
-        codes, hollow = np.full(count, SHAPE_CODES[look.shape]), np.full(count, look.outline)
-        self._draw_bodies(spots, codes, np.array([theme.rgba(look.color)]), hollow, rim=0)
+        spots = self._spots(kind, rows, np.full(len(rows), look.size, np.float32), 4.5 * look.size)
+        codes = np.full(len(spots.rows), SHAPE_CODES[look.shape])
+        edge = theme.INK if look.outline else theme.CLEAR
+        self._draw_bodies(spots, codes, theme.rgba(look.color), edge)
         self._draw_rings(table, spots)
 
     def _draw_agents(self, coloring: str) -> None:
         agents, looks = self.moment.state.agents, self.looks
         groups = looks.group_of(agents)
-        self.agents = spots = self._spots("agent", np.arange(len(groups)), looks.sizes[groups], 4.5)
+        self.agents = spots = self._spots("agent", np.arange(len(groups)), looks.sizes[groups], 5)
         groups, colors = groups[spots.rows], looks.agent_colors(agents, coloring, spots.rows)
-        self._draw_bodies(spots, looks.codes[groups], colors, looks.hollow[groups], rim=1)
+        # The ends of a ramp are too pale for a white edge.
+        dark = looks.outlined | (coloring not in (BY_TEAM, BY_LINEAGE))
+        edges = np.where(dark[:, None], theme.INK, theme.PAPER).take(groups, axis=0)
+        self._draw_bodies(spots, looks.codes[groups], colors, edges)
         self._draw_rings(agents, spots)
+        self._draw_words(agents, spots)
 
     def _draw_rings(self, table: Table, spots: Spots) -> None:
-        gap = 0.0
-        for component, look in self.looks.rings.items():
-            if component in table:
-                ringed = is_set(table[component], look.when)[spots.rows]
-                radii = spots.radii[ringed]
-                strokes = np.clip(0.22 * radii, 1, 3)
-                radii = radii + strokes * (2 + gap)
-                color = theme.rgba(look.color)
-                self.canvas.markers(
-                    _CIRCLE, spots.bodies[ringed], radii, theme.CLEAR, color, strokes
-                )
-                gap += 1.3
+        rings = [(table[name], look) for name, look in self.looks.rings.items() if name in table]
+        for index, (column, look) in enumerate(rings):
+            ringed = is_set(column, look.when)[spots.rows]
+            places, strokes = spots.bodies[ringed], np.clip(0.25 * spots.radii[ringed], 1, 3)
+            radii = 1.15 * spots.radii[ringed] + strokes * (1.8 + 1.5 * index)
+            shade, color = theme.faded(theme.INK, 0.45), theme.rgba(look.color)
+            self.canvas.markers(_CIRCLE, places, radii + 0.7, theme.CLEAR, shade, strokes + 1.4)
+            self.canvas.markers(_CIRCLE, places, radii, theme.CLEAR, color, strokes)
+
+    def _draw_words(self, agents: Table, spots: Spots) -> None:
+        """A speech bubble for each signal, where there is room to read them."""
+        words = field_of(agents, "Signal", "word")
+        speaking = np.zeros(0) if words is None else np.flatnonzero(words[spots.rows] >= 0)
+        if words is not None and len(speaking) <= MOST_LABELS:
+            for spot in speaking:
+                (x, y), radius = spots.bodies[spot], spots.radii[spot]
+                text = str(words[spots.rows[spot]])
+                width = self.canvas.measure(text, 12, True) + 10
+                bubble = Rect(round(x + 0.6 * radius), round(y - 0.6 * radius - 18), width, 18)
+                self.canvas.box(bubble, theme.PAPER, 7, theme.faded(theme.INK, 0.6))
+                self.canvas.text(text, *bubble.center, theme.INK, 12, bold=True, align=0.5)
 
     def _draw_deaths(self) -> None:
         deaths = self.moment.deaths[-CROWD:]
@@ -229,6 +242,25 @@ class Scene:
         if scale > 0:
             canvas.marker("circle", x, y, 1.3 * radius + 7, theme.CLEAR, theme.INK, 4.5)
             canvas.marker("circle", x, y, 1.3 * radius + 6, theme.CLEAR, theme.ACCENT, 2.5)
+
+
+def follow(lens: Lens, moment: Moment) -> None:
+    """Point the lens's camera at the selected agent, but no further than shows the map's edge."""
+    place = moment.selected_place()
+    if place is None:
+        return
+    reach = np.array([lens.rect.width, lens.rect.height]) / (2 * lens.scale)  # in cells
+    # Aim at the mean of its last places, or every step would jolt the view.
+    steps = int(min(reach.min() / 2, STEADYING_TICKS))
+    trail = moment.trail[-steps - 1 :] + 0.5
+    if steps and len(trail) > steps:
+        behind = moment.state.tick - moment.time if moment.grave is None else 0
+        place = trail[1:].mean(axis=0) + behind * (trail[0] - trail[-1]) / steps
+    size = np.array(lens.size)
+    margin = size / (2 * lens.camera.zoom**2) if lens.camera.three_d else 0.96 * reach
+    margin = np.minimum(margin, size / 2)
+    x, y = np.clip(place, margin, size - margin).tolist()
+    lens.camera.focus = x, y
 
 
 def _cells(table: Table) -> Array:

@@ -13,16 +13,25 @@ def faded(color: Color, alpha: float) -> Color:
     return color[0], color[1], color[2], color[3] * alpha
 
 
+def on_dark(color: Color) -> Color:
+    """Lightened as far as it takes to show on a panel."""
+    red, green, blue, alpha = color
+    lift = max(0.45 - (0.3 * red + 0.59 * green + 0.11 * blue), 0)
+    return red + lift, green + lift, blue + lift, alpha
+
+
 CLEAR = rgba("#000000", 0)
 BACKDROP = rgba("#12171d")
 PANEL = rgba("#1a2129")
 WELL = rgba("#141a21")  # behind a plot
 RAISED = rgba("#2a3440")
+HOVERED = rgba("#394654")
 RULE = rgba("#2d3844")
 TEXT = rgba("#e9edf1")
 MUTED = rgba("#97a4b2")
 ACCENT = rgba("#f5c451")
 WARNING = rgba("#ff8a65")
+DIFFERENCE = rgba("#e58fc0")
 INK = rgba("#1d242b")  # on the map, and on the accent
 PAPER = rgba("#ffffff")
 DAY_SKY = rgba("#2b3d4f")

@@ -1,0 +1,129 @@
+"""`terrarium view`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..engine.errors import TerrariumError
+from .common import (
+    ForceOption,
+    ModOption,
+    SetOption,
+    TicksOption,
+    announce_compiling,
+    app,
+    load_scenario,
+    parse_policies,
+    say,
+)
+from .render import ColorOption, FollowOption, ThreeDOption, open_run, parse_size
+
+if TYPE_CHECKING:
+    from ..replays.viewer.run import Run
+
+CHECKED_UP_TO = 2**28  # bytes; in a larger replay, damage is reported when it is reached
+
+
+@app.command("view")
+def view(
+    source: Annotated[
+        str, typer.Argument(metavar="REPLAY|SCENARIO", help="A replay, or a scenario to run live.")
+    ],
+    other: Annotated[
+        str | None, typer.Argument(metavar="[OTHER]", help="A second one, to play beside it.")
+    ] = None,
+    tick: Annotated[int | None, typer.Option(min=0, help="Open paused at this tick.")] = None,
+    three_d: ThreeDOption = False,
+    follow: FollowOption = None,
+    color_by: ColorOption = "team",
+    size: Annotated[str, typer.Option(metavar="WxH", help="Of the window.")] = "1280x720",
+    seed: Annotated[int | None, typer.Option(min=0, help="Of a live run; by default 0.")] = None,
+    ticks: TicksOption = None,
+    policy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME|FILE", help="Drives live runs and branches. Or GROUP=POLICY."),
+    ] = None,
+    sets: SetOption = None,
+    mods: ModOption = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Save the live run or branch here, also on closing."),
+    ] = None,
+    force: ForceOption = False,
+) -> None:
+    """Play, scrub and branch a replay, or watch a scenario live. In the window, H lists the keys."""
+    from tempfile import TemporaryDirectory
+
+    from ..engine.files import refuse_overwrite
+    from ..replays.viewer.graphics import has_display
+    from ..replays.viewer.launch import show
+    from ..replays.viewer.player import Player
+    from ..replays.viewer.run import Run
+    from ..replays.viewer.whatif import WhatIf
+
+    sources, window_size, choice = (
+        [source, *filter(None, [other])],
+        parse_size(size),
+        parse_policies(policy),
+    )
+    live = [each for each in sources if _is_scenario(each)]
+    if not live and (seed is not None or ticks is not None or sets):
+        raise TerrariumError(
+            "--seed, --ticks and --set are for a scenario. To open a replay at a tick use --tick, "
+            "and to change its settings, `terrarium fork`."
+        )
+    if output:
+        refuse_overwrite(output, force)
+    if not has_display():
+        raise TerrariumError(
+            "There is no display to open a window on. Run this on a desktop or over `ssh -X`, or "
+            f"make a film instead: terrarium render {'REPLAY' if live else source} -o run.gif"
+        )
+    with TemporaryDirectory(prefix="terrarium-") as folder:
+        runs: list[Run] = []
+        for each in sources:
+            if each in live:
+                from ..replays.recorder import Recorder
+                from ..scenarios.simulation import Simulation
+
+                sim = Simulation(
+                    load_scenario(each, sets, mods, ticks), seed=seed or 0, policy=choice
+                )
+                recorder = Recorder(sim, Path(folder, f"{len(runs)}.replay"))
+                runs.append(Run(sim.scenario.name, recorder, sim.scenario.mods, choice))
+            else:
+                runs.append(open_run(Path(each), _find_mods(mods), choice))
+                if runs[-1].replay.path.stat().st_size <= CHECKED_UP_TO:
+                    runs[-1].replay.check()
+        player = Player(runs)
+        player.camera.three_d = three_d
+        player.coloring = runs[0].looks.coloring_named(color_by)
+        player.open_at(tick, follow)
+        whatif = WhatIf(player, Path(folder), output, force)
+        try:
+            show(player, whatif, window_size)
+        finally:
+            for path in whatif.saved.values():
+                say(f"Saved {path}")
+
+
+def _is_scenario(source: str) -> bool:
+    """Anything but an existing file or a .replay is looked for among the scenarios."""
+    path = Path(source)
+    return path.suffix.lower() == ".toml" or not (path.is_file() or path.suffix == ".replay")
+
+
+def _find_mods(mods: list[str] | None) -> list[object]:
+    """Now, so that a misspelled one is reported before the window opens."""
+    if not mods:
+        return []
+    from ..engine.mod_source import find_mod
+    from ..scenarios.scenario import MODS_PACKAGE
+
+    announce_compiling()
+    found = [find_mod(spec, Path(), MODS_PACKAGE) for spec in mods]
+    for mod in found:
+        if mod.origin == "file":
+            say(f"Loaded the mod {mod.location}")
+    return list(found)

@@ -1,0 +1,31 @@
+"""Opens the window on some runs, and tidies up when it closes."""
+
+from .controls import Controls
+from .graphics import explaining_gl
+from .player import Player
+from .whatif import WhatIf
+
+
+def show(player: Player, whatif: WhatIf, size: tuple[int, int]) -> None:
+    """Returns when the window has closed. Raises what stopped a simulation, if anything did."""
+    try:
+        with explaining_gl():
+            import arcade
+
+            from .window import Viewer
+
+            window = Viewer(Controls(player, whatif), size)
+        try:
+            window.on_draw()  # a click may come before the first frame, and needs the layout
+            arcade.run()
+        finally:
+            window.close()
+            # Also after Ctrl-C or a failure, when nobody could be asked about unsaved changes.
+            if whatif.output or any(run.unsaved for run in player.runs):
+                whatif.save(also_active=whatif.output is not None)
+    finally:
+        for run in player.runs:
+            run.close()
+    for run in player.runs:
+        if run.failure:
+            raise run.failure

@@ -1,0 +1,67 @@
+"""What an agent saw at a tick and how its policy rated each action, worked out again."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...engine.arrays import Array
+from ...engine.errors import TerrariumError
+from .run import Run
+
+if TYPE_CHECKING:
+    from ...scenarios.simulation import Simulation
+
+
+@dataclass
+class Thoughts:
+    blocks: dict[str, Array]  # its observation, by block
+    mask: Array
+    policy: str | None  # None if it is not at hand
+    values: Array | None  # by action, if the policy has any
+
+
+class Mind:
+    """Keeps a simulation to restore ticks into."""
+
+    def __init__(self) -> None:
+        self._key: object = None
+        self._sim: Simulation | TerrariumError | None = None
+
+    def read(self, run: Run, tick: int, row: int) -> Thoughts:
+        """Raises TerrariumError if a mod that the run used is not at hand."""
+        sim = run.recorder.sim if run.recorder and run.is_head(tick) else self._restored(run, tick)
+        senses, policies = sim.batch.observe(), sim.batch.policies
+        group = int(run.looks.group_of(run.state(tick).agents)[row])
+        policy, blueprint = policies.by_group[group], sim.scenario.blueprint
+        seen = senses.observations[row].copy()
+        values = policy and policy.action_values(policies.percepts(group, np.array([row])))
+        return Thoughts(
+            {
+                name: seen[span]
+                for name, span in blueprint.layout().items()
+                if name in blueprint.groups[group].blocks
+            },
+            senses.masks[row].copy(),
+            policy.name if policy else None,
+            None if values is None else values[0],
+        )
+
+    def _restored(self, run: Run, tick: int) -> "Simulation":
+        from ...scenarios.policies import EXTERNAL
+        from ..fork import simulation_at
+
+        key = run, run.policy_names(tick), run.policy_at(tick)
+        if key != self._key:
+            self._key = key
+            for policy in (run.policy_at(tick), EXTERNAL):
+                try:
+                    self._sim = simulation_at(run.replay, tick, mods=run.mods, policy=policy)
+                    break
+                except TerrariumError as error:
+                    self._sim = error
+        if isinstance(self._sim, TerrariumError):
+            raise TerrariumError(str(self._sim))
+        assert self._sim
+        self._sim.restore(run.state(tick))
+        return self._sim
