@@ -139,7 +139,11 @@ def _score_replays(
 
 
 def _show_comparison(result: dict[str, Any]) -> None:
-    rows = {name: _cells(summary) for name, summary in result["systems"].items()}
+    summaries = result["systems"]
+    figures = list(
+        dict.fromkeys(name for each in summaries.values() for name in each["evaluation"])
+    )
+    rows = {name: _cells(summary, figures) for name, summary in summaries.items()}
     titles = list(dict.fromkeys(title for cells in rows.values() for title in cells))
     show(f"{result['benchmark']}: {result['problems']:,} problem{'s' * (result['problems'] > 1)}")
     # A column for each system, because a terminal has more lines to spare than characters.
@@ -149,10 +153,10 @@ def _show_comparison(result: dict[str, Any]) -> None:
     )
 
 
-def _cells(summary: dict[str, Any]) -> dict[str, str]:
+def _cells(summary: dict[str, Any], figures: list[str]) -> dict[str, str]:
     spread = "" if summary["sd"] is None else f" ± {_figure(summary['sd'])}"
     cells = {"score": "error" if summary["score"] is None else _figure(summary["score"]) + spread}
-    cells |= {name: _figure(number) for name, number in summary["evaluation"].items()}
+    cells |= {name: _figure(summary["evaluation"].get(name)) for name in figures}
     cells |= {"errors": f"{summary['errors']:,}", "seconds": f"{summary['seconds']:,.1f}"}
     if usage := summary["usage"]:
         cells |= {
@@ -160,7 +164,7 @@ def _cells(summary: dict[str, Any]) -> dict[str, str]:
             "invalid replies": f"{usage['llm_invalid']:,}",
             "prompt tokens": f"{usage['llm_prompt_tokens']:,}",
             "reply tokens": f"{usage['llm_completion_tokens']:,}",
-            "mean latency": f"{usage['llm_latency']:.2f} s",
+            "mean latency": f"{usage['llm_latency']:.2f} s" if usage["llm_replies"] else "",
         }
     return cells
 

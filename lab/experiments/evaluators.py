@@ -17,7 +17,7 @@ from ...engine.blueprint import Blueprint
 from ...engine.errors import TerrariumError, unknown
 from ...engine.history import EVENT
 from ...engine.offers import EVERYWHERE, offer
-from ...replays.chunk import TIMED_EVENT
+from ...replays.steps import TIMED_EVENT
 from ...scenarios.scenario import Scenario
 from ..evaluation.frame import Frame
 from ..evaluation.meter import as_number
@@ -51,7 +51,7 @@ class BaseEvaluator:
 
     def verify_answer(self, prediction: Any, reference: Any) -> bool:
         """Equal as numbers, or as text apart from case, spacing and a final full stop."""
-        return _comparable(prediction) == _comparable(reference)
+        return prediction is not None and _comparable(prediction) == _comparable(reference)
 
 
 class _Survival(BaseEvaluator):

@@ -84,8 +84,11 @@ def without_transcripts(result: Mapping[str, Any]) -> dict[str, Any]:
     return {**result, "systems": {name: brief(each) for name, each in result["systems"].items()}}
 
 
-def plain(value: Any, endpoint: Endpoint, depth: int = 0) -> Any:
+def plain(value: Any, endpoint: Endpoint, holders: tuple[int, ...] = ()) -> Any:
     """As strict JSON can hold it, and without the key. Users' code may return anything."""
+    if id(value) in holders or len(holders) > MAX_DEPTH:
+        return "…"
+    holders = (*holders, id(value))
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -94,10 +97,10 @@ def plain(value: Any, endpoint: Endpoint, depth: int = 0) -> Any:
         return value if math.isfinite(value) else None
     if value is None or isinstance(value, int):
         return value
-    if isinstance(value, Mapping) and depth < MAX_DEPTH:
-        return {str(name): plain(item, endpoint, depth + 1) for name, item in value.items()}
-    if isinstance(value, list | tuple) and depth < MAX_DEPTH:
-        return [plain(item, endpoint, depth + 1) for item in value]
+    if isinstance(value, Mapping):
+        return {str(name): plain(item, endpoint, holders) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, endpoint, holders) for item in value]
     return endpoint.hide_key(str(value))
 
 

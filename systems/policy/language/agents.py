@@ -10,6 +10,7 @@ from ....engine.arrays import Array
 from ....engine.errors import TerrariumError
 from ....engine.world import World
 from ..base import Interface, Percepts, Policy
+from ..system import Policies
 from .conversation import Conversations
 from .server import Messages
 from .settings import LanguageSettings
@@ -61,7 +62,11 @@ class TextPolicy(Policy):
         return np.where(percepts.masks[rows, codes], codes, self._noop)
 
     def usage(self, world: World, index: int) -> dict[str, float]:
-        return world.service(Conversations).of(index).usage()
+        """A world's groups share one conversation, so only the first of them reports it."""
+        talkers = (
+            each for each in world.service(Policies).by_group if isinstance(each, TextPolicy)
+        )
+        return world.service(Conversations).of(index).usage() if next(talkers, self) is self else {}
 
     def _plan_round(self, percepts: Percepts, index: int, rows: Array) -> None:
         world, wording = percepts.world, self.wording
