@@ -35,7 +35,7 @@ class Kind(IntEnum):
 MAX_BYTES = {Kind.HEADER: 2**26, Kind.SUMMARY: 2**25, Kind.CHUNK: 2**30, Kind.INDEX: 2**26}
 _MAX_ITEMS, _MAX_ITEMS_IN_ALL = 2**17, 2**22  # in one msgpack array or map, and in a block
 _OWN_TABLES = 128  # bytes; a shorter piece is not worth entropy tables of its own
-_QUICK = 2**18  # bytes; more than this is compressed quickly rather than well
+_QUICK = 2**19  # bytes; more than this is compressed quickly rather than well
 
 
 class ReplayError(TerrariumError):
@@ -103,7 +103,7 @@ def compressed_block(kind: Kind, pieces: Sequence[bytes | memoryview]) -> bytes:
             f"This world is too large to record: a {kind.name.lower()} would take "
             f"{size:,} bytes, and the limit is {MAX_BYTES[kind]:,}."
         )
-    stream = zstandard.ZstdCompressor(level=1 if size > _QUICK else 3).compressobj(size)
+    stream = zstandard.ZstdCompressor(level=1 if size > _QUICK else 6).compressobj(size)
     parts = []
     for piece in filter(len, pieces):
         parts.append(stream.compress(piece))

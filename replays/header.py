@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from .. import __version__
+from ..engine.arrays import Array
 from ..engine.blueprint import Look
 from ..engine.errors import TerrariumError
 from .container import FORMAT, Damage, require
@@ -207,6 +208,22 @@ def check_header(header: Any) -> Layout:
         found = records.get(kind, {}).get(column, np.dtype([]))
         require(found == np.dtype(list(fields.items())), f"it lacks {name}")
     return layout
+
+
+def check_columns(layout: Layout, kind: str, columns: dict[str, Array]) -> None:
+    """Whatever a program may use as an index, or draw to scale."""
+    here = columns.get("Position")
+    if here is not None and here.dtype == layout.tables["agent"]["Position"]:
+        on_map = within(here["x"], 0, layout.width) and within(here["y"], 0, layout.height)
+        require(on_map, "something is off the map")
+    if kind == "agent":
+        require(within(columns["Team"]["group"], 0, layout.groups), "an agent is in no group")
+        require(within(columns["Action"]["code"], -1, layout.actions), "an action is unknown")
+        require(np.isfinite(columns["Needs"].view("<f8")).all(), "a need is not a number")
+
+
+def within(values: Array, low: int, stop: int) -> bool:
+    return not len(values) or bool(low <= values.min() and values.max() < stop)
 
 
 def _record_types(columns: dict[str, Any]) -> dict[str, np.dtype[Any]]:

@@ -16,7 +16,7 @@ from ..engine.arrays import Array
 from ..engine.errors import TerrariumError, unknown
 from ..engine.history import Command, Step
 from ..engine.state import State
-from .chunk import TIMED_EVENT, Chunk
+from .chunk import Chunk
 from .container import (
     END_SIZE,
     FORMAT,
@@ -31,6 +31,7 @@ from .container import (
     unpack,
 )
 from .header import check_header
+from .steps import TIMED_EVENT, Steps
 
 MAX_FRAMES = 4096  # in a chunk
 CACHE_BYTES = 2**25  # of decoded chunks, besides the latest
@@ -52,6 +53,7 @@ class Summary:
     ticks: Array  # [rows]
     groups: Array  # [rows, groups]: how many of each were alive at that tick
     events: Array  # [rows, kinds of event]: how many happened from that tick to the next row's
+    commands: Array  # [rows]: likewise
 
     @property
     def population(self) -> Array:
@@ -80,6 +82,8 @@ class Replay:
             self.schema: dict[str, Any] = self.header["schema"]
             self.first_tick: int = self.header["first_tick"]
             self._written = self._read_index()
+        self._policy_changes: list[Command] = []  # all those before the tick `_searched`
+        self._searched = self.first_tick
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
@@ -149,7 +153,7 @@ class Replay:
                 column = self._layout.groups + names.index(kind or names[0])
                 if kind is not None and not self._counts(entry)[:, column].any():
                     continue
-                events = self._chunk(entry).events
+                events = self._steps(entry).events
                 keep = (events["tick"] >= start) & (events["tick"] < stop)
                 if kind is not None:
                     keep &= events["kind"] == names.index(kind)
@@ -165,9 +169,24 @@ class Replay:
             return [
                 command
                 for entry in self._covering(start + 1, stop + 1)
-                for command in self._chunk(entry).commands
+                if self._counts(entry)[:, -1].any()
+                for command in self._steps(entry).commands
                 if start <= command.tick < stop
             ]
+
+    def policies_at(self, tick: int) -> dict[str, dict[str, str]]:
+        """The name and hash of each group's policy for the step from `tick`."""
+        if self._searched <= min(tick, self.ticks - 1):
+            stop = min(tick + MAX_FRAMES, self.ticks)
+            found = self.commands(self._searched, stop)
+            self._policy_changes += [each for each in found if each.name == "policy"]
+            self._searched = stop
+        policies = dict(self.header["policies"])
+        for change in self._policy_changes:
+            if change.tick <= tick and change.arguments["group"] in policies:
+                named = {key: change.arguments[key] for key in ("name", "hash")}
+                policies[change.arguments["group"]] = named
+        return policies
 
     def history(
         self, entity: int, start: int = 0, stop: int | None = None, *, kind: str = "agent"
@@ -192,7 +211,7 @@ class Replay:
         ticks = np.arange(self.first_tick, self.ticks + 1, stride)
         split = self._layout.groups
         groups = np.zeros((len(ticks), split), np.int32)
-        events = np.zeros((len(ticks), self._layout.events), np.int64)
+        events = np.zeros((len(ticks), self._layout.events + 1), np.int64)
         with self._reporting():
             for entry in self._entries():
                 counts = self._counts(entry)
@@ -200,7 +219,7 @@ class Replay:
                 shown = since % stride == 0
                 groups[since[shown] // stride] = counts[shown, :split]
                 np.add.at(events, np.maximum(since - 1, 0) // stride, counts[:, split:])
-        return Summary(ticks, groups, events)
+        return Summary(ticks, groups, events[:, :-1], events[:, -1])
 
     def first_difference(self, other: "Replay") -> int | None:
         """The first tick of both replays at which their states differ; None if there is none."""
@@ -245,7 +264,7 @@ class Replay:
         chunk = self._blocks.payload(entry.offset, Kind.SUMMARY)[1]
         return self._blocks.payload(chunk, Kind.CHUNK)[1]
 
-    # A replay that is being recorded overrides these three.
+    # A replay that is being recorded overrides these four.
 
     def _entries(self) -> list[Entry]:
         return self._written
@@ -253,12 +272,15 @@ class Replay:
     def _content(self, entry: Entry) -> bytes:
         return self._blocks.content(self._blocks.head(entry.offset)[2], Kind.CHUNK)[0]
 
+    def _steps(self, entry: Entry) -> Steps:
+        return self._chunk(entry).steps
+
     def _summary(self, entry: Entry) -> bytes:
         return self._blocks.content(entry.offset, Kind.SUMMARY)[0]
 
     def _counts(self, entry: Entry) -> Array:
-        """[frames, groups + kinds of event]"""
-        data, width = self._summary(entry), self._layout.groups + self._layout.events
+        """[frames, groups + kinds of event + 1]: the agents, the events and the commands."""
+        data, width = self._summary(entry), self._layout.groups + self._layout.events + 1
         require(len(data) == 4 * width * entry.frames, "a summary does not match its chunk")
         counts = np.frombuffer(data, "<i4").reshape(width, entry.frames).T
         require(counts.min() >= 0, "a summary has a negative count")
@@ -323,7 +345,7 @@ class Replay:
     def _scan(self) -> list[Entry]:
         """Rebuild the index of a file that was never finished."""
         entries: list[Entry] = []
-        offset, width = self._body, self._layout.groups + self._layout.events
+        offset, width = self._body, self._layout.groups + self._layout.events + 1
         try:
             while self._blocks.head(offset)[0] != Kind.INDEX:
                 summary, chunk = self._blocks.content(offset, Kind.SUMMARY)

@@ -11,9 +11,11 @@ from ..engine.history import Step
 from ..engine.schema import Storage
 from ..scenarios.batch import Batch
 from ..scenarios.simulation import Simulation
+from .encoder import BIRTHRIGHT, BIRTHRIGHT_COMPONENTS, LANDSCAPE
 from .header import describe_run
 from .reader import Entry, Replay
-from .sections import framed
+from .sections import Sections, framed
+from .steps import Steps
 from .writer import Writer
 
 
@@ -35,7 +37,13 @@ class _Recording:
         self._state = world.view(index)
         self._seen = [(table, table.version) for table in world.tables.values()]
         self._generation = world.generation
-        self._water = world.tables["water"]
+        self._water, self._epoch = world.tables["water"], world.epochs[index]
+        self._has_mods = bool(batch.scenario.mods)
+        self._birthright = {
+            key
+            for key, column in world.agents.columns.items()
+            if column.name in BIRTHRIGHT_COMPONENTS
+        }
         self._live: _LiveReplay | None = None
         self._writer = Writer(path, header or describe_run(batch, index), force)
         try:
@@ -91,15 +99,25 @@ class _Recording:
                 f"{self.path} ends at tick {self._tick}, but the world has been reset or has gone "
                 f"on to tick {step.tick} without it. Close the recorder and start another."
             )
-        # No built-in system writes to terrain or water, and together they can be most of a world.
-        still = not (step.commands or self._water.lent or "terrain" in world.lent_layers)
+        still = 0 if step.commands else self._still()
         for table, version in self._seen:
             if table.version != version or world.generation is not self._generation:
                 self._look_again()
-                still = still and self._water_stayed
                 break
         self._writer.add(self._state, step, still)
         self._tick += 1
+
+    def _still(self) -> int:
+        """The parts of the state that nothing can have written to."""
+        world, still = self._world, 0
+        if world.epochs[self._index] != self._epoch:  # it has been restored
+            self._epoch = world.epochs[self._index]
+            return still
+        if not (self._water.lent or "terrain" in world.lent_layers):
+            still |= LANDSCAPE  # the spatial index counts on the same
+        if not self._has_mods and world.agents.lent.isdisjoint(self._birthright):
+            still |= BIRTHRIGHT
+        return still
 
     def _look_again(self) -> None:
         """Take new views of the tables whose rows have moved."""
@@ -107,7 +125,6 @@ class _Recording:
         for table, version in self._seen:
             if table.version != version or world.generation is not self._generation:
                 tables[table.kind] = table.save(self._index, Storage.STATE)
-        self._water_stayed = tables["water"] is self._state.tables["water"]
         self._state = dataclasses.replace(self._state, tables=tables)
         self._seen = [(table, table.version) for table, _ in self._seen]
         self._generation = world.generation
@@ -153,7 +170,7 @@ class Recorder(_Recording):
 
 
 class WorldRecorder(_Recording):
-    """Records one world of a batch. Call `before_step` and `after_step` around each of its steps."""
+    """Records one world of a batch. Call `before_step` and `after_step` around each step."""
 
     def __init__(self, batch: Batch, index: int, path: str | Path, *, force: bool = False) -> None:
         if not 0 <= index < batch.world.count:
@@ -200,6 +217,13 @@ class _LiveReplay(Replay):
         for stale in [each for each in self._cache if each.offset < 0]:
             del self._cache[stale]
         return b"".join(framed(pending.sections()))
+
+    def _steps(self, entry: Entry) -> Steps:
+        pending = self._writer.pending
+        if entry.offset >= 0 or pending is None or entry in self._cache:
+            return super()._steps(entry)
+        content = b"".join(framed(pending.steps.sections(entry.frames)))
+        return Steps(Sections(content), self._layout, entry.first, entry.frames)
 
     def _summary(self, entry: Entry) -> bytes:
         pending = self._writer.pending

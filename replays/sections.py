@@ -74,7 +74,7 @@ def ascending(section: memoryview, below: int, most: int, what: str) -> Array:
 
 def skips(rising: Array) -> Section:
     """The reverse of `ascending`."""
-    gaps = rising.astype(np.int64)
+    gaps = rising.copy()
     gaps[1:] -= rising[:-1] + 1
     return planes(gaps)
 

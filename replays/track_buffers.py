@@ -1,5 +1,6 @@
 """The memory in which `changes.add_frame` works, and how entities map to its slots."""
 
+import bisect
 from collections.abc import Iterator
 
 import numpy as np
@@ -33,7 +34,7 @@ class TrackBuffers:
         self._fields = {name: buffer.ctypes.data for name, buffer in buffers.items()}
         self._fields.update(width=width, slots=room, mode=mode, limit=self._limit, entries=1)
 
-    def start(self, control: Array, index: int, still: bool) -> None:
+    def start(self, control: Array, index: int, still: int) -> None:
         """Begin a chunk, as `control[index]`."""
         self.index, self._control = index, control[index]
         fields = {**self._fields, "still": still}
@@ -62,11 +63,11 @@ class TrackBuffers:
         if not len(surprises):
             yield from ([], [b"\x01"], [b"\x01"])
             return
-        frame, slot, entry = surprises[: surprises[:, 0].searchsorted(frames)].T
+        frame, slot, entry = surprises[: bisect.bisect_left(surprises[:, 0], frames)].T.copy()
         # Entries come into use in order, so "the next new one" is by far the commonest.
         highest = np.maximum.accumulate(np.append(np.int32(0), entry))
         yield [self._palette[1 : highest[-1] + 1].view(np.uint8)[:, :width]]
-        yield skips(frame * np.int64(slots) + slot)
+        yield skips(frame.astype(np.int32 if frames * slots < 2**31 else np.int64) * slots + slot)
         yield planes((entry + 1) * (entry <= highest[:-1]))
 
 
@@ -98,29 +99,31 @@ class Entities:
         self._occupied = np.zeros(0, np.int64)
 
     @staticmethod
-    def room_for(count: int) -> int:
-        """Some to spare, in steps, so that one chunk's buffers usually fit the next."""
-        wanted = count + min(count, 2**16) + 256
-        step = 1 << wanted.bit_length() - 3
-        return -(-wanted // step) * step
+    def room_for(count: int, before: int) -> int:
+        """Enough for some newcomers; if it is the same as `before`, the buffers are used again."""
+        spare = min(count, 2**16) + 256
+        return before if spare // 2 <= before - count <= 2 * spare else count + spare
 
     def follow(self, columns: dict[str, Array], frame: int) -> bool:
         """False if there is no room, or an entity has come back or has an id that was skipped."""
         if columns is self.columns and not self.has_newcomers:
             return True
-        ids, count = columns["id"], self._count
-        slots = self._ids[:count].searchsorted(ids)
-        kept = int(slots.searchsorted(count))
-        slots, end = slots[:kept], count + len(ids) - kept
-        if (
-            end > self.room
-            or ((self._ids[slots] != ids[:kept]) | (self._departures[slots] < frame)).any()
-        ):
-            return False
-        self._departures[self._occupied] = frame
-        self._occupied = np.concatenate([slots, np.arange(count, end)])
-        self._departures[self._occupied] = _NEVER
-        self._ids[count:end], self._arrivals[count:end] = ids[kept:], frame
+        ids, count, slots = columns["id"], self._count, self._occupied
+        if len(ids) < len(slots) or (ids[: len(slots)] != self._ids.take(slots)).any():
+            slots = self._ids[:count].searchsorted(ids[ids <= self._ids[count - 1]])
+            returned = self._departures.take(slots) < frame
+            if (returned | (self._ids.take(slots) != ids[: len(slots)])).any():
+                return False
+            self._departures[self._occupied] = frame
+            self._departures[slots] = _NEVER
+        kept, end = len(slots), count + len(ids) - len(slots)
+        self._occupied = slots
+        if end > count:
+            if end > self.room or (count and ids[kept] <= self._ids[count - 1]):
+                return False
+            self._ids[count:end], self._arrivals[count:end] = ids[kept:], frame
+            self._departures[count:end] = _NEVER
+            self._occupied = np.concatenate([slots, np.arange(count, end)])
         runs = _runs(slots)
         address = runs.ctypes.data
         for name, track in self.tracks.items():

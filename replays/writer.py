@@ -19,7 +19,6 @@ from .reader import Entry, Replay
 from .sections import framed
 
 CHUNK_SECONDS = 10.0  # however slow the run, a kill loses no more than this
-FIRST_CHUNK_FRAMES = 256  # short, so that there is soon something to play
 
 
 class Writer:
@@ -51,7 +50,7 @@ class Writer:
         encoder = self._encoder
         return encoder if encoder and encoder.frames and encoder.first == self._unwritten else None
 
-    def add(self, state: State, step: Step | None, still: bool = False) -> None:
+    def add(self, state: State, step: Step | None, still: int = 0) -> None:
         """Append the next tick's state and the step that led to it. See `Encoder.add`."""
         encoder = self._encoder
         if not encoder or encoder.full or not encoder.add(state, step, still):
@@ -59,8 +58,7 @@ class Writer:
             encoder = self._encoder = Encoder(self.layout, state, encoder)
             encoder.add(state, step)
             self._due = time.monotonic() + CHUNK_SECONDS
-        short = not self.entries and encoder.frames == FIRST_CHUNK_FRAMES
-        if encoder.full or short or time.monotonic() > self._due:
+        if encoder.full or time.monotonic() > self._due:
             self.flush()
 
     def copy(self, replay: Replay, last: int) -> None:
@@ -109,8 +107,8 @@ class Writer:
     def _append(self, blocks: bytes, frames: int = 0) -> None:
         """An attempt that failed or was interrupted is written over by the next."""
         try:
-            self._file.seek(self.size)
-            self._file.truncate()
+            if self._file.tell() != self.size:
+                self._file.truncate(self._file.seek(self.size))
             rest = memoryview(blocks)
             while len(rest):
                 rest = rest[self._file.write(rest) :]
