@@ -1,6 +1,7 @@
 """Reads a benchmark's problems from JSON Lines."""
 
 import json
+import math
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -35,8 +36,8 @@ def read_problems(path: Path, keys: Mapping[str, str], needed: Collection[str]) 
         if is_world(problem) and "scenario" in problem:
             _check_world(where, problem)
         else:
-            for name in needed:
-                if problem.get(name) is None:
+            for name in (*needed, *keys):
+                if _is_empty(problem.get(name)):
                     raise _missing(where, keys.get(name, name), record)
         if (first := lines_by_id.setdefault(str(problem["id"]), number)) != number:
             raise TerrariumError(
@@ -76,7 +77,9 @@ def _parse(where: str, line: str) -> dict[str, Any]:
     try:
         record = _DECODER.decode(line)
     except (ValueError, RecursionError) as error:
-        cause = f"{error.msg} (column {error.colno})" if hasattr(error, "colno") else error  # type: ignore[union-attr]
+        cause = str(error)
+        if isinstance(error, json.JSONDecodeError):
+            cause = f"this is not valid JSON. {error.msg}, column {error.colno}"
         hint = "Save it as UTF-8." if "\0" in line else form
         raise TerrariumError(f"{where}: {cause}:\n    {line.strip()[:120]}\n{hint}") from None
     if not isinstance(record, dict):
@@ -96,8 +99,15 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
 
 
+def _is_empty(value: Any) -> bool:
+    """Data frames write an empty cell as null or NaN."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
 def _missing(where: str, name: str, record: dict[str, Any]) -> TerrariumError:
-    has = ", ".join(repr(field) for field, value in record.items() if value is not None) or "none"
+    has = (
+        ", ".join(repr(field) for field, value in record.items() if not _is_empty(value)) or "none"
+    )
     return TerrariumError(
         f"{where}: the field {name!r} is missing; the line has {has:.200}. Add it, or name the "
         "data set's own field in register_benchmark(normalization_keys=…)."
@@ -106,7 +116,7 @@ def _missing(where: str, name: str, record: dict[str, Any]) -> TerrariumError:
 
 def _check_world(where: str, problem: Problem) -> None:
     for name in ("ticks", "group"):
-        if problem.get(name, 0) is None:  # as data frames write an empty cell
+        if _is_empty(problem.get(name, 0)):
             del problem[name]
     for name in ("scenario", "group"):
         if not isinstance(problem.get(name, ""), str):

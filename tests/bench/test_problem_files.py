@@ -65,6 +65,13 @@ def test_a_data_sets_own_fields_win_over_ones_with_the_standard_names(tmp_path):
     assert not problems.is_world(problem)
 
 
+@pytest.mark.parametrize("empty", ["null", "NaN"])
+def test_a_field_that_is_mapped_cannot_be_empty(tmp_path, empty):
+    (tmp_path / "p.jsonl").write_text(f'{{"problem": "?", "answer": {empty}}}')
+    with pytest.raises(TerrariumError, match=":1: the field 'answer' is missing"):
+        problems.read_problems(tmp_path / "p.jsonl", {"solution": "answer"}, ("problem",))
+
+
 def test_a_world_written_by_a_data_frame(tmp_path):
     (problem,) = read(tmp_path, '{"scenario": "survival", "seed": 7.0, "ticks": null}')
     assert problem == {"id": 1, "scenario": "survival", "seed": 7}
