@@ -16,15 +16,15 @@ Width = Annotated[int, Field(ge=4, le=1024)]
 class PPOSettings(Settings):
     """For `ppo` and `poca`."""
 
-    learning_rate: Rate = 2e-3
-    """Adam's step size at the start. It falls linearly to 0."""
+    learning_rate: Rate = 0.01
+    """Muon's step size at the start. It falls linearly to 0."""
     discount: Share = 0.995
     """How much of its worth a reward keeps for each tick of delay."""
     trace: Share = 0.95
     """The lambda of the lambda-return: 0 trusts the critic, 1 the rewards."""
     entropy: Weight = 0.01
     """The weight of the bonus for varied actions, at the start."""
-    final_entropy: Weight = 0.01
+    final_entropy: Weight = 0.003
     """The same at the end. It changes linearly."""
     clip: Rate = 0.2
     """How far an update may change an action's probability, as a share of it."""
@@ -39,8 +39,28 @@ class PPOSettings(Settings):
 class DQNSettings(Settings):
     """For `dqn`."""
 
-    learning_rate: Rate = 1e-3
-    """Adam's step size at the start. It falls linearly to 0."""
+    learning_rate: Rate = 0.005
+    """Muon's step size at the start. It falls linearly to 0."""
+    discount: Share = 0.995
+    """How much of its worth a reward keeps for each tick of delay."""
+    trace: Share = 0.9
+    """The lambda of the multi-step targets: 0 gives the one-step target."""
+    exploration: Share = 0.5
+    """The share of actions that are random, at the start."""
+    final_exploration: Share = 0.05
+    """The same at the end. It changes linearly."""
+    gap: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    """Advantage learning: the share of an action's shortfall that is taken from its target again."""
+    memory: Annotated[int, Field(ge=1, le=1000)] = 4
+    """The latest rollouts that are kept for replay."""
+    replays: Annotated[int, Field(ge=0, le=100)] = 1
+    """How many of them are replayed after each new one has been learned from."""
+    target_lag: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    """The share of the target network that is kept when it moves towards the learning one."""
+    minibatch: Annotated[int, Field(ge=2, le=1_000_000)] = 4096
+    """Agent-steps in each gradient step."""
+    critic_width: Width = 64
+    """Units in each layer of the stream that values a state."""
 
 
 class TrainingSettings(Settings):

@@ -104,6 +104,7 @@ class Collector:
         pick(rollout.features[rows], _flat(seen), slots, columns[:features])
         pick(rollout.genes[rows], _flat(seen), slots, columns[features:])
         rollout.allowed[rows], rollout.acted[rows] = allowed, acted
+        rollout.choice[rows] = rollout.chance[rows] = 0
         rollout.reward[rows] = rollout.group_reward[rows] = 0
         rollout.moment[rows] = self._moments + slots // self._env.slots
         link(rollout, rows.start, slots, self._latest)

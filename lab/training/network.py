@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,7 +13,9 @@ from ...systems.policy.policy_file import Weights
 from .modulation import modulate
 
 DEVICES = ("auto", "cpu", "cuda")
+TRUNK = ("first", "second")
 FORBIDDEN = -1e9  # the score of a masked action; unlike infinity, it survives a product with zero
+SCALE_MEMORY = 0.99  # the share of the returns' running moments that outlasts an update
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,10 @@ class Hardware:
 class Linear(nn.Linear):
     """Multiplies in the precision of its input."""
 
+    def __init__(self, inputs: int, outputs: int, *, hidden: bool = True) -> None:
+        super().__init__(inputs, outputs)
+        self.hidden = hidden  # as against a head, or a layer of FiLM
+
     def forward(self, input: Tensor) -> Tensor:
         return nn.functional.linear(input, self.weight.to(input.dtype), self.bias.to(input.dtype))
 
@@ -55,7 +62,8 @@ class FilmNetwork(nn.ModuleDict):
     """Two ReLU layers, each scaled and shifted by the agent's genome, and a score per action."""
 
     def __init__(self, weights: Weights) -> None:
-        super().__init__({name: Linear(*size) for name, size in weights.card.layers().items()})
+        layers = weights.card.layers().items()
+        super().__init__({name: Linear(*size, hidden=name in TRUNK) for name, size in layers})
         self.load_state_dict({name: torch.tensor(array) for name, array in weights.tensors.items()})
         self.card = weights.card
 
@@ -64,7 +72,7 @@ class FilmNetwork(nn.ModuleDict):
         hidden = features
         if "film" in self:
             films = self["film"](self["genome"](genomes).relu()).chunk(2, dim=1)
-            for name, film in zip(("first", "second"), films, strict=True):
+            for name, film in zip(TRUNK, films, strict=True):
                 hidden = modulate(self[name](hidden), film.contiguous(), agents)
         else:
             hidden = self["second"](self["first"](hidden).relu_()).relu_()
@@ -77,10 +85,41 @@ class FilmNetwork(nn.ModuleDict):
         return Weights(self.card, tensors)
 
 
+class ReturnScale(nn.Module):
+    """Values are learned in standard deviations of the returns, so rewards may be of any size."""
+
+    moments: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Decayed sums of 1, the mean return, and the mean of its square.
+        self.register_buffer("moments", torch.zeros(3, dtype=torch.float64))
+
+    def standardise(self, returns: Array, acted: Array) -> Array:
+        """Take the returns of the `acted` rows into the scale, and express all in it."""
+        seen = returns[acted].astype(float)
+        self.moments *= SCALE_MEMORY
+        self.moments += self.moments.new_tensor([1, seen.mean(), np.square(seen).mean()])
+        mean, spread = self._mean_and_spread()
+        return (returns - mean) / spread
+
+    def worth(self, outputs: list[Tensor]) -> Array:
+        """A network's outputs, joined, in the units of the reward."""
+        mean, spread = self._mean_and_spread()
+        return torch.cat(outputs).float().cpu().numpy() * spread + mean
+
+    def _mean_and_spread(self) -> tuple[float, float]:
+        weight, total, squares = self.moments.tolist()
+        if not weight:
+            return 0.0, 0.0  # before any update, the outputs mean nothing
+        mean = total / weight
+        return mean, max(squares / weight - mean**2, 1e-4) ** 0.5
+
+
 def perceptron(inputs: int, width: int, outputs: int) -> nn.Sequential:
     """Two ReLU layers and a linear one."""
     return nn.Sequential(
         *(Linear(inputs, width), nn.ReLU(inplace=True)),
         *(Linear(width, width), nn.ReLU(inplace=True)),
-        Linear(width, outputs),
+        Linear(width, outputs, hidden=False),
     )

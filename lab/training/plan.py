@@ -117,7 +117,8 @@ def _learning_groups(
 ) -> dict[str, list[int]]:
     every = list(dict.fromkeys(group.team_name for group in groups))
     asked = [asked] if isinstance(asked, str | int) else list(asked or ())
-    named = [str(team) for team in asked or settings.teams]
+    team_of = {group.name: group.team_name for group in groups} | {team: team for team in every}
+    named = [team_of.get(str(team), str(team)) for team in asked or settings.teams]
     for team in named:
         if team not in every:
             raise unknown("team", team, every)

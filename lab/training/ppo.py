@@ -7,8 +7,8 @@ from ...scenarios.training import TrainingSettings
 from ...systems.policy.policy_file import Weights
 from .critics import GroupCritic, OwnCritic
 from .learner import Learner
-from .network import FORBIDDEN, Hardware
-from .rollout import Rollout
+from .network import Hardware
+from .rollout import Rollout, rounded_up
 
 
 class PPO(Learner):
@@ -18,41 +18,31 @@ class PPO(Learner):
     def __init__(self, weights: Weights, settings: TrainingSettings, hardware: Hardware) -> None:
         super().__init__(weights, settings, hardware)
         self.critic = self.critic_type(weights.card, settings.ppo, hardware)
-        self.optimise(
-            settings.ppo.learning_rate, self.network.parameters(), self.critic.parameters()
-        )
+        self.optimise(settings.ppo.learning_rate, self.network, self.critic)
 
     def update(self, rollout: Rollout, random: np.random.Generator) -> dict[str, float]:
         settings, tensor = self.settings.ppo, self.hardware.tensor
         features = self.hardware.inputs(rollout.features)
-        first_rows = np.flatnonzero(rollout.first_row == np.arange(len(features)))
-        genomes = self.hardware.inputs(rollout.genes[first_rows])
-        agents = np.zeros(len(features), np.int64)
-        agents[first_rows] = np.arange(len(first_rows))
-        agents = agents[rollout.first_row]
-
         with torch.no_grad():
             returns, advantages = self.critic.judge(rollout, features)
-        targets = self.critic.standardise(returns, rollout.acted)
+        targets = self.critic.scale.standardise(returns, rollout.acted)
         taken = advantages[rollout.acted]
         advantages = (advantages - taken.mean()) / (taken.std() + 1e-8)
-        bonus = settings.entropy + (settings.final_entropy - settings.entropy) * self.progress
+        bonus = self.scheduled(settings.entropy, settings.final_entropy)
 
         figures = []
         for _ in range(settings.epochs):
-            for rows in self.critic.shuffle(rollout, random):
+            for dealt in self.critic.shuffle(rollout, random):
+                rows = rounded_up(dealt)
                 seen = features.index_select(0, tensor(rows))
-                scores = self.network(seen, genomes, tensor(agents[rows]))
-                # [actions, rows]: PyTorch is several times slower along a short last axis.
-                barred = tensor(~rollout.allowed.take(rows, axis=0)) * FORBIDDEN
-                log_chances = (scores + barred).t().contiguous().log_softmax(0)
+                log_chances = self.scores(self.network, rollout, rows, seen).log_softmax(0)
                 entropy = -(log_chances.exp() * log_chances).sum(0).mean()
-                chosen = log_chances.gather(0, tensor(rollout.choice[None, rows]))[0]
+                chosen = self.chosen(log_chances, rollout, rows)
                 ratio = chosen.exp() / tensor(rollout.chance[rows])
                 advantage = tensor(advantages[rows])
                 clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
                 policy_loss = -torch.minimum(ratio * advantage, clipped * advantage).mean()
-                value_loss = self.critic.loss(rollout, rows, seen, tensor(targets[rows]))
+                value_loss = self.critic.loss(rollout, dealt, seen, tensor(targets[rows]))
                 self.descend(policy_loss - bonus * entropy + value_loss)
                 share_clipped = (ratio != clipped).float().mean()
                 figures.append(torch.stack([value_loss, entropy, share_clipped]).detach())

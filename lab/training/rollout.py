@@ -9,6 +9,7 @@ from ...engine.jit import kernel, lean_kernel
 from ...systems.policy.policy_file import Card
 
 NO_ROW = -1
+ROUND_ROWS = 64
 
 
 class Rollout(NamedTuple):
@@ -42,6 +43,44 @@ class Rollout(NamedTuple):
     def head(self, rows: int) -> "Rollout":
         return Rollout(*(column[:rows] for column in self))
 
+    def checked(self) -> "Rollout":
+        """For one read from a file, since kernels follow its rows without checking them."""
+        rows = len(self.acted)
+        if any(len(column) != rows for column in self[1:]) or not (
+            NO_ROW <= self.successor.min() <= self.successor.max() < rows
+        ):
+            raise ValueError("the rollout's rows do not fit together")
+        return self
+
+    def deal_agents(self, size: int, random: np.random.Generator) -> list[Array]:
+        """The rows that were acted on, in minibatches of about `size`.
+
+        An agent's rows stay together, so that its FiLM is computed once.
+        """
+        rows = np.flatnonzero(self.acted)
+        turns = random.integers(2**16, size=len(self.acted), dtype=np.uint16)
+        rows = rows[np.argsort(turns[self.first_row[rows]], kind="stable")]
+        return np.array_split(rows, max(1, round(len(rows) / size)))
+
+    def deal_moments(self, size: int, random: np.random.Generator) -> list[Array]:
+        """The same, but that the rows of a moment stay together."""
+        rows = np.flatnonzero(self.acted)
+        lengths = runs(self.moment[rows])[1]
+        deals = min(max(1, round(len(rows) / size)), len(lengths))
+        dealt = (random.permutation(len(lengths)) % deals).repeat(lengths)
+        return [rows[dealt == deal] for deal in range(deals)]
+
+
+def rounded_up(rows: Array) -> Array:
+    """With the first few again at the end. PyTorch compiles bfloat16 code for each new shape."""
+    return np.resize(rows, -(-len(rows) // ROUND_ROWS) * ROUND_ROWS)
+
+
+def runs(labels: Array) -> tuple[Array, Array]:
+    """Where each run of equal labels starts, and its length."""
+    starts = np.flatnonzero(np.diff(labels, prepend=labels[0] - 1))
+    return starts, np.diff(starts, append=len(labels))
+
 
 @lean_kernel
 def link(rollout: Rollout, start: int, slots: Array, latest: Array) -> None:
@@ -72,25 +111,3 @@ def lambda_returns(
                 future = trace * returns[following] + (1 - trace) * values[following]
             returns[row] = rewards[row] + discount * future
     return returns
-
-
-@kernel
-def multistep_returns(
-    rollout: Rollout, rewards: Array, discount: float, steps: int
-) -> tuple[Array, Array, Array]:
-    """For each row, the discounted reward of up to `steps` ticks, the row that they lead to, and
-    the weight of that row's value: 0 after a termination."""
-    returns, weights = np.zeros((2, len(rewards)), np.float32)
-    reached = np.arange(len(rewards))
-    for row in range(len(rewards)):
-        at, weight = row, 1.0
-        for _ in range(steps):
-            if not rollout.acted[at]:
-                break
-            returns[row] += weight * rewards[at]
-            if rollout.successor[at] == NO_ROW:
-                weight = 0.0
-                break
-            at, weight = rollout.successor[at], weight * discount
-        reached[row], weights[row] = at, weight
-    return returns, reached, weights
