@@ -44,7 +44,7 @@ def splat(_: Any, number: Any) -> Any:
 
 @operation
 def load_lanes(_: Any, source: Any, at: Any, count: Any) -> Any:
-    """`count` (0 to LANES) 32-bit integers from an array or stack space; zero in the other lanes."""
+    """`count` (0 to LANES) 32-bit integers from an array or the stack; zero in other lanes."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         origin = address(context, builder, source, values[0], values[1], _VECTOR)

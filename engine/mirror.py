@@ -187,44 +187,11 @@ class Mirror:
         return fitting[0]
 
 
-class WorldView:
-    """What a plain processor is given: the one world that esper is showing."""
-
-    def __init__(self, world: World, index: int) -> None:
-        self.batch, self.index = world, index
-        self.width, self.height = world.width, world.height
-        self.tick, self.seed = int(world.tick[index]), int(world.seed[index])
-
-    def layer(self, name: str) -> Any:
-        """A per-cell layer, indexed [y, x]."""
-        return self.batch.layer(name)[self.index]
-
-    def singleton(self, component: type) -> Any:
-        """This world's record of a singleton: `world.singleton(Weather)["rain"] = True`."""
-        return self.batch.singleton(component)[self.index]
-
-    def settings(self, section: str) -> Any:
-        return self.batch.settings(section)[self.index]
-
-    def action_code(self, name: str) -> int:
-        return self.batch.action_code(name)
-
-    def random(self, entity: int, stream: str) -> float:
-        """A number in [0, 1), the same all tick for this entity (0: the world) and stream."""
-        return float(self.batch.random_for(self.index, entity, stream)[0])
-
-    def emit(self, event: str, **fields: Any) -> None:
-        """Log an event, with any of `subject`, `target`, `x`, `y` and `value`."""
-        self.batch.events.emit(event, self.index, **fields)
-
-    def end(self, *, truncated: bool = False) -> None:
-        self.batch.end(self.index, truncated=truncated)
-
-
 class Mirrors:
     """The mirrors of a batch, each made when it is first needed."""
 
-    def __init__(self, _: World) -> None:
+    def __init__(self, view: Callable[[World, int], Any]) -> None:
+        self.view = view  # makes what a plain processor is given for one world
         self._mirrors: dict[tuple[int, frozenset[type] | None], Mirror] = {}
 
     def of(self, world: World, index: int, shown: Collection[type] | None = None) -> Mirror:
@@ -238,11 +205,11 @@ def mirrored(processor: esper.Processor) -> Callable[[World], None]:
     """A system that runs a plain processor in each world. Its `components` limit the mirror."""
 
     def process(world: World) -> None:
-        shown = getattr(processor, "components", None)
+        mirrors, shown = world.service(Mirrors), getattr(processor, "components", None)
         for index in range(world.count):
             world.focus = index
-            with world.service(Mirrors).of(world, index, shown).open():
-                processor.process(WorldView(world, index))
+            with mirrors.of(world, index, shown).open():
+                processor.process(mirrors.view(world, index))
         world.focus = None
 
     return process

@@ -31,7 +31,7 @@ class Schedule:
         systems = world.blueprint.systems
         split = [system.name for system in systems].index(DECIDING_SYSTEM)
         self._observers, self._decider = systems[:split], systems[split]
-        self._actors = systems[split + 1 :]
+        self._actors = [*world.blueprint.hooks["tick"], *systems[split + 1 :]]
         # Calls one system. Profilers and checkers put their own function here.
         self.call: Callable[[Hook, World], Any] = Hook.__call__
         self.actions: Array = world.choices.copy()  # what each agent chose in the last tick
@@ -50,7 +50,6 @@ class Schedule:
             if orders is not None:
                 np.copyto(choices, orders, where=orders != UNDECIDED)
         self.actions = choices.copy()
-        world.run_hooks("tick")
         for system in self._actors:
             self.call(system, world)
         world.tick += 1

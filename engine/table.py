@@ -159,6 +159,8 @@ class Table:
         """Row numbers, from anything that can index a column."""
         if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.shape == (self._length,):
             return rows.nonzero()[0]
+        if isinstance(rows, int | np.integer) and 0 <= rows < self._length:
+            return np.array([rows], np.int64)
         return np.atleast_1d(np.arange(self._length)[rows])
 
     def add_column(self, key: Hashable, column: Column) -> None:

@@ -93,8 +93,17 @@ class Batch:
             self._observed = True
         return self.senses
 
+    def glance(self, worlds: Array) -> None:
+        """Observe only the flagged worlds; the rest hold nonsense until `observe`."""
+        self.senses.wanted[:] = worlds
+        try:
+            self.observe()
+        finally:
+            self.senses.wanted[:] = True
+            self._observed = False
+
     def step(self, orders: Array | None = None, *, consult_policies: bool = True) -> None:
-        """Play a tick in every world. `orders` has an int64 per agent row; -1 leaves it to the policy.
+        """Play a tick in every world. `orders` has an int64 per agent row, or -1 for its policy's.
 
         Afterwards `world.events`, each table's `removed` and `schedule.actions` tell of that tick.
         """
@@ -118,7 +127,7 @@ class Batch:
             ) from None
 
     def begin_change(self) -> None:
-        """Call before changing the world between ticks. What follows counts towards the next tick."""
+        """Call before changing the world between ticks. The change belongs to the next tick."""
         if self._tick_is_over:
             self.world.forget_tick()
         self._observed = self._tick_is_over = False
@@ -130,7 +139,9 @@ class Batch:
         return np.where(out_of_time, Ending.TRUNCATED.value, ending)
 
 
-def _valid_seeds(seeds: Iterable[int]) -> list[int]:
+def _valid_seeds(seeds: Iterable[int]) -> Array:
+    if isinstance(seeds, np.ndarray) and seeds.dtype.kind == "i" and (seeds >= 0).all():
+        return seeds
     valid = []
     for seed in seeds:
         if not hasattr(seed, "__index__") or not 0 <= seed <= MAX_SEED:
@@ -138,4 +149,4 @@ def _valid_seeds(seeds: Iterable[int]) -> list[int]:
         valid.append(operator.index(seed))
         if len(valid) > MAX_WORLDS:
             break
-    return valid
+    return np.array(valid, np.int64)

@@ -81,8 +81,9 @@ def _scatter(world: World, worlds: Array, count: int, what: str, *, distinct: bo
     if count and (cramped := cells[0, :, -1] < 0).any():
         first = cramped.argmax()
         remedy = ", or set world.stack_agents = true" if what == "agents" and distinct else ""
+        seed, room = world.seed[worlds[first]], (cells[0, first] >= 0).sum()
         raise TerrariumError(
-            f"With seed {world.seed[worlds[first]]} the map has only {(cells[0, first] >= 0).sum():,} "
+            f"With seed {seed} the map has only {room:,} "
             f"passable cells for {count:,} {what}. Use fewer {what}, a larger world.size or "
             f"fewer lakes{remedy}."
         )

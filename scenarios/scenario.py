@@ -10,7 +10,7 @@ from ..engine.errors import ModError, TerrariumError
 from ..engine.mod_source import ModSource, find_mod
 from ..systems import mods as built_in
 from .assembly import assemble
-from .documents import Document, override_document, read_chain
+from .documents import Document, bundled_names, override_document, read_chain
 from .reading import Reader
 
 MODS_PACKAGE = built_in.__name__
@@ -64,12 +64,19 @@ class Scenario:
         return cls(Path(source).stem, [*read_chain(source), *changes], mods)
 
     @classmethod
-    def from_settings(cls, name: str, settings: Mapping[str, Any], mods: Iterable[Any]) -> Self:
+    def from_settings(
+        cls,
+        name: str,
+        settings: Mapping[str, Any],
+        mods: Iterable[Any],
+        lineage: Iterable[str] = (),
+    ) -> Self:
         """From another's `settings`, as a replay stores them. Loads only the `mods` given."""
         data = override_document("all", settings).data["all"]
-        return cls(
-            name, _without_mods([Document("the replay's scenario", data, opens_files=False)]), mods
-        )
+        known = [each for each in lineage if each in bundled_names()]
+        ancestors = [Document(each, {}, bundled=each) for each in reversed(known)]
+        own = Document("the replay's scenario", data, opens_files=False)
+        return cls(name, _without_mods([*ancestors, own]), mods)
 
     @property
     def ticks(self) -> int:

@@ -116,7 +116,7 @@ class TopSettings(Settings):
     ticks: Tick = 3000
     """The length of a run."""
     mods: list[str] = Field(default=[])
-    """Built-in or installed mods by name, or `.py` files relative to this file. Adds to those inherited."""
+    """Mods by name, or `.py` files relative to this file. They join those inherited."""
     actions: Annotated[list[str], Field(min_length=1)] | None = None
     """The actions, in the order of their codes. By default, the fifteen and then any of mods."""
     observations: list[str] | None = None

@@ -11,9 +11,10 @@ import numpy as np
 from ..engine.arrays import Array
 from ..engine.errors import TerrariumError, unknown
 from ..engine.history import Command, Step
-from ..engine.mirror import Mirrors, WorldView
+from ..engine.mirror import Mirrors
 from ..engine.state import State
 from ..engine.world import UNDECIDED, Ending, World
+from ..systems.world_view import WorldView
 from .batch import Batch
 from .commands import describe_edit
 from .policies import PolicyChoice, choose_policies
@@ -96,7 +97,7 @@ class Simulation:
             listener(step)
 
     def run(self, ticks: int | None = None) -> None:
-        """Play that many ticks, or by default the rest of the scenario's. End conditions stop it."""
+        """Play that many ticks, by default the rest of the scenario's. End conditions stop it."""
         for _ in range(self.scenario.ticks - self.tick if ticks is None else ticks):
             if self._ended():
                 break

@@ -155,9 +155,9 @@ class VectorEnv:
         for gone in agents.removed:
             _report_deaths(slots, self._observations, self._masks, gone[SLOT], gone[Reward])
         self._seat()
-        batch.observe()
         final = {}
         if any_done:
+            batch.glance(self._done)
             done = self._done.nonzero()[0]
             buffers = {"final_observation": self._observations, "final_action_mask": self._masks}
             for name, buffer in buffers.items():
@@ -165,7 +165,7 @@ class VectorEnv:
                 final[name] = np.zeros(last.shape, last.dtype)
                 final[name][done] = last[done]
             self._restart(done)
-            batch.observe()
+        batch.observe()
         keep, shaped = self._keep, self._shaped
         outcome = keep(shaped.reward), keep(shaped.terminated), keep(shaped.truncated)
         return keep(self._view(self._observations)), *outcome, self._info() | final
@@ -214,7 +214,7 @@ class VectorEnv:
 
     def _restart(self, worlds: Array, seeds: Iterable[int] | None = None) -> None:
         following = self.batch.world.seed[worlds] + self.worlds
-        self.batch.reset(worlds, following.tolist() if seeds is None else seeds)
+        self.batch.reset(worlds, following if seeds is None else seeds)
         self._vacate(worlds)
 
     def _vacate(self, worlds: Array) -> None:

@@ -35,6 +35,7 @@ from .rules import Cause, Event, Verb
 from .senses import Senses
 from .space import Space
 from .turn import OpenTurns
+from .world_view import WorldView
 
 TICK = {
     "perception": Perception,
@@ -80,8 +81,9 @@ def setup(mod: Mod) -> None:
     for policy in (Random, Greedy, Forager):
         mod.add_policy(policy.name, policy)
     language.setup(mod)
-    for service in (Space, Repertoire, Senses, Policies, Mirrors):
+    for service in (Space, Repertoire, Senses, Policies):
         mod.add_service(service)
+    mod.add_service(Mirrors, lambda _: Mirrors(WorldView))
 
     for name, system_type in TICK.items():
         system = system_type()

@@ -49,8 +49,9 @@ class Bins(NamedTuple):
     rows: Array  # agent rows, by world, then bin, then id
 
 
-def make_neighbours(rows: int, nearest: int) -> Neighbours:
-    return Neighbours(np.empty((rows, nearest), np.uint16), np.empty(rows, np.int64))
+def make_neighbours(rows: int, view: View) -> Neighbours:
+    ranks = np.full((rows, len(view.nearest)), view.nothing, np.uint16)
+    return Neighbours(ranks, np.zeros(rows, np.int64))
 
 
 def make_bins(worlds: int, grid: Grid, rows: int) -> Bins:
@@ -170,6 +171,7 @@ def _bin_bits(grid: Grid, agents: int) -> int:
 def find_neighbours(
     first: int,
     stop: int,
+    wanted: Array,
     out: Neighbours,
     people: People,
     bins: Bins,
@@ -177,15 +179,17 @@ def find_neighbours(
     grid: Grid,
     view: View,
 ) -> None:
-    """Fill `out` for the worlds from `first` to before `stop`."""
+    """Fill `out` for the `wanted` worlds from `first` to before `stop`."""
     rows, tags = on_stack(np.uint32, CANDIDATE_ROOM), on_stack(np.uint32, CANDIDATE_ROOM)
     xs, ys = on_stack(np.int32, CANDIDATE_ROOM), on_stack(np.int32, CANDIDATE_ROOM)
     nearest, ranks = len(view.nearest), out.ranks.flat
-    for index in range(people.starts[first] * nearest, people.starts[stop] * nearest):
-        ranks[index] = view.nothing
-    for row in range(np.uint64(people.starts[first]), np.uint64(people.starts[stop])):
-        out.ties[row] = 0
     for world in range(first, stop):
+        if not wanted[world]:
+            continue
+        for row in range(np.uint64(people.starts[world]), np.uint64(people.starts[world + 1])):
+            out.ties[row] = 0
+            for slot in range(nearest):
+                ranks[np.int64(row) * nearest + slot] = view.nothing
         bits = _bin_bits(grid, people.starts[world + 1] - people.starts[world])
         across, down = (grid.width - 1 >> bits) + 1, (grid.height - 1 >> bits) + 1
         _sort_into_bins(bins, people, world, bits, across, across * down)

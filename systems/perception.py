@@ -27,7 +27,7 @@ from ..engine.settings import Settings
 from ..engine.table import ID, WORLD
 from ..engine.world import World
 from .grid import MAX_NEAREST, MAX_RADIUS
-from .neighbours import People, find_neighbours, make_bins, make_neighbours
+from .neighbours import Neighbours, People, find_neighbours, make_bins, make_neighbours
 from .perception_kernel import Bodies, Offsets, perceive
 from .repertoire import Repertoire
 from .rules import AFFORDED
@@ -67,7 +67,7 @@ class Perception(System):
     def __init__(self) -> None:
         self._find_neighbours = Launch(find_neighbours, self._neighbour_arguments)
         self._perceive = Launch(perceive, self._arguments)
-        self._neighbours = make_neighbours(0, 1)
+        self._neighbours = Neighbours(np.empty(0), np.empty(0))
         self._layout: dict[str, slice] = {}
         self._mod_blocks: list[Hook] = []
 
@@ -87,11 +87,14 @@ class Perception(System):
 
     def _neighbour_arguments(self, world: World) -> tuple[Any, ...]:
         agents, space = world.agents, world.service(Space)
-        self._neighbours = make_neighbours(agents.capacity, len(space.view.nearest))
+        self._neighbours = make_neighbours(agents.capacity, space.view)
         memories = (column["ids"] for column in agents.stored(Benefactors, Attackers))
         people = People(agents.starts, *agents.stored(ID, Position, Team, Parents), *memories)
         bins = make_bins(world.count, space.grid, agents.capacity)
-        return self._neighbours, people, bins, space.crowd, space.grid, space.view
+        uses = {*world.blueprint.blocks, *world.blueprint.actions}
+        needed = not uses.isdisjoint(("agents", "social", "affordances", "GIVE"))
+        wanted = world.service(Senses).wanted if needed else np.zeros(world.count, bool)
+        return wanted, self._neighbours, people, bins, space.crowd, space.grid, space.view
 
     def _arguments(self, world: World) -> tuple[Any, ...]:
         blueprint, agents = world.blueprint, world.agents
@@ -103,6 +106,7 @@ class Perception(System):
         columns = agents.stored(WORLD, Position, Needs, Sight, Action, Team)
         patch = (0,) * (2 * blueprint.settings["perception"].patch_radius + 1)
         return (
+            senses.wanted,
             Bodies(*columns, emotions.view(np.float32), genome["genes"]),
             *(self._neighbours, world.clock, world.settings("movement"), world.settings("effects")),
             *(space.ground, space.food, space.water, space.grid, space.view),

@@ -107,6 +107,7 @@ def _open_moves(blocked: int, rough: int, side: int, energy: float, costs: Any) 
 def perceive(
     start: int,
     stop: int,
+    wanted: Array,
     bodies: Bodies,
     neighbours: Neighbours,
     clock: Array,
@@ -130,6 +131,8 @@ def perceive(
     time_of_day, sine, cosine = -1, np.float32(0), np.float32(0)
     for row in range(np.uint64(start), np.uint64(stop)):
         world, needs = np.uint32(bodies.worlds[row]), bodies.needs[row]
+        if not wanted[world]:
+            continue
         where = (world, bodies.position[row].x, bodies.position[row].y)
         cell, base = cell_at(grid, *where), out_rows[row] * out.shape[1]
         sight, hunger, energy = bodies.sight[row].radius, needs.hunger, needs.energy
@@ -149,10 +152,12 @@ def perceive(
                 sine, cosine = np.float32(math.sin(angle)), np.float32(math.cos(angle))
             floats[base + at.time], floats[base + at.time + 1] = sine, cosine
 
-        nearest_landmarks(ranks, food, grid, view, where)
-        on_food = ranks[0] == OWN_CELL
         if at.food >= 0:
+            nearest_landmarks(ranks, food, grid, view, where)
+            on_food = ranks[0] == OWN_CELL
             _write_slots(out, base + at.food, ranks, view, sight)
+        else:
+            on_food = food.holders[cell] != 0
         if at.water >= 0:
             nearest_landmarks(ranks, water, grid, view, where)
             _write_slots(out, base + at.water, ranks, view, sight)

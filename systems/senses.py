@@ -14,6 +14,7 @@ class Senses:
         self.observation_buffer: Array = np.empty((0, world.blueprint.observation_size), np.float32)
         self.mask_buffer: Array = np.empty((0, len(world.blueprint.actions)), bool)
         self.row_buffer: Array = np.zeros(0, np.int32)  # for each agent, its row of those two
+        self.wanted = np.ones(world.count, bool)  # the worlds that are to be observed
         self._placed = False
 
     @property

@@ -55,8 +55,15 @@ def harm(world: World, rows: Any, amount: Any, cause: str) -> None:
         raise unknown("cause of death", cause, world.blueprint.causes)
     agents = world.agents
     rows = agents.select(rows)
-    losses = np.bincount(rows, np.broadcast_to(amount, rows.shape), len(agents)).astype(float)
-    _harm(agents.raw[Needs], agents.raw[Turn], losses, world.blueprint.causes.index(cause))
+    if len(rows):
+        losses = np.broadcast_to(amount, rows.shape).astype(float)
+        if not (losses >= 0).all():
+            raise TerrariumError(f"Harm must be 0 or more, not {losses[~(losses >= 0)][0]}.")
+        if len(rows) > 1:
+            rows, which = np.unique(rows, return_inverse=True)
+            losses = np.bincount(which, losses)
+        code = world.blueprint.causes.index(cause)
+        _harm(agents.raw[Needs], agents.raw[Turn], rows, losses, code)
 
 
 @lean_kernel
@@ -86,10 +93,9 @@ def lose_health(needs: Any, turn: Any, loss: float, cause: int) -> None:
 
 
 @lean_kernel
-def _harm(needs: Array, turn: Array, losses: Array, cause: int) -> None:
-    for row in range(len(losses)):
-        if losses[row] > 0:
-            lose_health(needs[row], turn[row], losses[row], cause)
+def _harm(needs: Array, turn: Array, rows: Array, losses: Array, cause: int) -> None:
+    for index, row in enumerate(rows):
+        lose_health(needs[row], turn[row], losses[index], cause)
 
 
 @lean_kernel

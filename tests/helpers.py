@@ -30,7 +30,7 @@ def events_of(sim):
 
 
 def cli(*arguments, cwd=None, env=None, ok=True):
-    """Run `terrarium` in a new process. It must succeed, or with ok=False fail with no traceback."""
+    """Run `terrarium` in a new process. It must succeed, or with ok=False fail cleanly."""
     result = subprocess.run(
         [sys.executable, "-m", "terrarium", *map(str, arguments)],
         cwd=cwd,
