@@ -1,17 +1,18 @@
-"""A task for a team: food appears at one cache at a time, and each meal pays the whole team."""
+"""Food lies in one cache at a time and a search gets one guess, so knowing where is worth much."""
 
 import numpy as np
 
-from ...components import Food, Position, Reward, Team
+from ...components import Food, Position
 from ...engine.arrays import Array
 from ...engine.blueprint import Look
 from ...engine.jit import lean_kernel
 from ...engine.mod import Mod
 from ...engine.random import below, purpose
 from ...engine.world import World
+from ..grid import Grid, cell_at
 from ..space import Space
 
-CACHE_DRAW = purpose("cache")
+FIRST_DRAW, NEXT_DRAW = purpose("first cache"), purpose("next cache")
 HIDDEN = -1  # as Food.returns_at, so that the default rules leave the item away
 
 
@@ -27,38 +28,45 @@ def hide_food(world: World, worlds: Array) -> None:
     rows = np.flatnonzero(np.isin(food.world, worlds))
     cells = food.raw[Position][rows]
     world.raw_layers["cache"][food.world[rows], cells["y"], cells["x"]] = True
-    _stock(world, worlds, np.full(len(worlds), -1))
-
-
-def restock(world: World) -> None:
-    """Pays the team of an agent that ate, and moves the food to another cache."""
-    agents, meals = world.agents, world.events.named("ate")
-    if len(meals):
-        eaters = agents.find(meals["world"], meals["subject"])
-        _pay(agents.raw[Reward], agents.raw[Team], agents.starts, agents.world, eaters[eaters >= 0])
-        _stock(world, meals["world"], world.table("food").find(meals["world"], meals["target"]))
-
-
-def _stock(world: World, worlds: Array, emptied: Array) -> None:
-    food = world.table("food")
-    _choose_caches(food.raw[Food], food.starts, world.clock, worlds.astype(np.int64), emptied)
+    _stock_first(food.raw[Food], food.starts, world.clock, worlds)
     world.service(Space).index_food(everywhere=True)
 
 
+def restock(world: World) -> None:
+    """While an agent is at an empty cache, even one it has just emptied, the food moves on."""
+    food, space = world.table("food"), world.service(Space)
+    columns = food.raw[Food], food.raw[Position], food.starts
+    if _stock_next(*columns, world.clock, space.crowd.firsts, space.grid):
+        space.index_food(everywhere=True)
+
+
 @lean_kernel
-def _choose_caches(food: Array, starts: Array, clock: Array, worlds: Array, emptied: Array) -> None:
-    """Leave one item standing in each of `worlds`: not the row `emptied`, if there is another."""
-    for index, world in enumerate(worlds):
-        start, stop, now = starts[world], starts[world + 1], clock[world]
-        skips = emptied[index] >= 0 and stop - start > 1
-        chosen = start + below(stop - start - skips, now.seed, now.tick, skips, CACHE_DRAW)
-        chosen += skips and chosen >= emptied[index]
+def _stock_first(food: Array, starts: Array, clock: Array, worlds: Array) -> None:
+    for world in worlds:
+        start, stop = starts[world], starts[world + 1]
+        chosen = start + below(stop - start, clock[world].seed, 0, 0, FIRST_DRAW)
         for row in range(start, stop):
             food[row].standing, food[row].returns_at = row == chosen, HIDDEN
 
 
 @lean_kernel
-def _pay(reward: Array, team: Array, starts: Array, worlds: Array, eaters: Array) -> None:
-    for eater in eaters:
-        for row in range(starts[worlds[eater]], starts[worlds[eater] + 1]):
-            reward[row].group += team[row].id == team[eater].id
+def _stock_next(
+    food: Array, position: Array, starts: Array, clock: Array, occupied: Array, grid: Grid
+) -> bool:
+    """Moves food to a random cache with nobody at it. Returns whether it did so in any world."""
+    moved = False
+    for world in range(len(clock)):
+        now, rows = clock[world], range(starts[world], starts[world + 1])
+        vacant, searched = 0, False
+        for row in rows:
+            visited = occupied[cell_at(grid, world, position[row].x, position[row].y)] != 0
+            vacant += not visited
+            searched |= visited and not food[row].standing
+        if not searched:
+            continue
+        moved, pick = True, below(vacant, now.seed, now.tick, 0, NEXT_DRAW)
+        for row in rows:
+            unvisited = occupied[cell_at(grid, world, position[row].x, position[row].y)] == 0
+            food[row].standing, food[row].returns_at = unvisited and pick == 0, HIDDEN
+            pick -= unvisited
+    return moved
