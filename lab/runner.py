@@ -13,7 +13,7 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Self
@@ -53,6 +53,17 @@ def report_progress(share: float) -> None:
     """For a running job: say what share of it is done."""
     if listener := _listener.get():
         listener(share)
+
+
+@contextmanager
+def progress_within(start: float, stop: float) -> Iterator[None]:
+    """For a job with stages: what is reported inside counts as this part of the whole."""
+    outer = _listener.get()
+    token = _listener.set(outer and (lambda share: outer(start + share * (stop - start))))
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 def usable_cores() -> int:

@@ -1,17 +1,20 @@
 """Compares policies with each other and with the controls, on the same worlds."""
 
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from ...engine.errors import TerrariumError
 from ...scenarios.scenario import Scenario
 from ...scenarios.simulation import ScenarioLike
 from ..experiments.evaluators import evaluator_measures
+from ..outputs import check_folder
 from ..runner import Runner
+from .learning_curves import SNAPSHOT_WORLDS, across_seeds, learning_curve, training_of
 from .lineup import Contenders, line_up
 from .meter import Run, sample_ticks
-from .summary import FORMAT, stamp, summarise
-from .trials import Work, play_trials, workers_for
+from .summary import FORMAT, mod_stamps, stamp, summarise
+from .trials import Trial, Work, checked_seeds, play_trials, workers_for
 
 DEFAULT_SEEDS = range(501, 511)
 
@@ -25,6 +28,8 @@ def evaluate(
     measures: Mapping[str, Any] | None = None,
     mods: Iterable[Any] = (),
     overrides: Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+    force: bool = False,
     workers: int | None = 1,
     cluster: str | None = None,
     progress: Callable[[float], None] | None = None,
@@ -33,38 +38,52 @@ def evaluate(
 
     `policies` is one policy or a list. Each is a name, a file, a training folder, a `Policy`, a
     dict of those by group, or a pair of a label and one of those. `controls` may list some by
-    name. With `workers=None` large jobs use every core. `progress` gets the share done.
+    name. `out` is a folder for the report. With `workers=None` large jobs use every core.
+    `progress` gets the share done.
     """
+    if out is not None:
+        check_folder(Path(out), force)
     scenario = Scenario.load(scenario, overrides=overrides, mods=mods)
     seeds = checked_seeds(seeds)
     measures = {**(measures or {}), **evaluator_measures(scenario)}
     lineup = line_up(scenario, policies, controls, measures)
-    work: list[Work] = [(name, trial, seeds) for name, trial in lineup.trials.items()]
+    work: list[Work] = [((name, None), trial, seeds) for name, trial in lineup.trials.items()]
+    named = list(scenario.blueprint.registry["policy"])
+    trainings = {
+        name: training
+        for name, choice in lineup.asked.items()
+        if (training := training_of(choice, named))
+    }
+    for name, training in trainings.items() if out is not None else ():
+        for steps, choice in training.snapshots.items():
+            trial = Trial.of(scenario, choice, measures=measures)
+            work.append(((name, steps), trial, seeds[:SNAPSHOT_WORLDS]))
+
     runs = _play_all(work, workers or workers_for(work), cluster, progress)
-    return {
+    final = {name: runs[name, None] for name in lineup.trials}
+    result = {
         "format": FORMAT,
         "scenario": scenario.name,
         "ticks": scenario.ticks,
         "seeds": seeds,
+        "actions": scenario.blueprint.actions,
         "controls": [name for name in lineup.trials if name not in lineup.asked],
         "notices": lineup.notices,
-        **summarise(runs, lineup.rivals, sample_ticks(scenario.ticks)),
-        "stamp": {
-            **stamp(scenario.settings, mod_stamps(scenario)),
-            "policies": {name: trial.stamps for name, trial in lineup.trials.items()},
-        },
+        **summarise(final, lineup.rivals, sample_ticks(scenario.ticks)),
     }
+    result["training"] = {
+        name: learning_curve({steps: runs[name, steps] for steps in training.snapshots})
+        for name, training in trainings.items()
+        if out is not None and training.snapshots
+    }
+    result["training_seeds"] = across_seeds(trainings, result["policies"])
+    stamps = {name: trial.stamps for name, trial in lineup.trials.items()}
+    result["stamp"] = stamp(scenario.settings, mod_stamps(scenario), stamps)
+    if out is not None:
+        from .report import write_report  # Matplotlib is slow to import
 
-
-def checked_seeds(seeds: Iterable[int]) -> list[int]:
-    valid = [int(seed) if hasattr(seed, "__index__") else seed for seed in seeds]
-    if not valid or len(set(valid)) < len(valid):
-        raise TerrariumError("Give at least one seed, and each only once.")
-    return valid
-
-
-def mod_stamps(scenario: Scenario) -> list[dict[str, str]]:
-    return [{"name": mod.name, "origin": mod.origin, "hash": mod.hash} for mod in scenario.mods]
+        write_report(result, Path(out))
+    return result
 
 
 def _play_all(
@@ -76,6 +95,7 @@ def _play_all(
     with Runner(workers, cluster, progress and (lambda done: progress(done / total))) as runner:
         for played in play_trials(runner, work, isolate=False):
             if played.error is not None:
-                raise TerrariumError(f"Under {played.tag}: {played.error}") from played.exception
+                problem = f"Under the policy {played.tag[0]!r}: {played.error}"
+                raise TerrariumError(problem) from played.exception
             found[played.tag].update(zip(played.seeds, played.runs, strict=True))
     return {tag: [found[tag][seed] for seed in seeds] for tag, _, seeds in work}

@@ -11,7 +11,7 @@ from ...engine.jit import lean_kernel
 from ...engine.table import row_of
 from ...systems.rules import MOVES, Event, Verb
 from .frame import Frame
-from .nearest import NONE_NEAR, Buckets, arrange, make_buckets, nearest
+from .nearest import NONE_NEAR, Buckets, arrange, make_buckets, nearest, with_capacity
 from .tally import share
 
 LOOK_BACK = 100  # ticks before a meal
@@ -21,7 +21,7 @@ TURNS, AT_WATER, MOVES_CHOSEN, MOVES_NEARER, WITH_OTHERS, NEIGHBOUR_DISTANCE = r
 MEAL = np.dtype([("world", "i4"), ("group", "i2"), ("is_new", "?"), ("squared_distance", "i4")])
 
 
-class _Places(NamedTuple):
+class Places(NamedTuple):
     """Where some entities were. Food that was not standing has an x of -1."""
 
     starts: Array
@@ -37,7 +37,7 @@ class Foraging:
         self._buckets = make_buckets(0)
         self._shore = np.zeros((frame.worlds, frame.schema["height"], frame.schema["width"]), bool)
         self._water: tuple[bytes, bytes] | None = None
-        self._past: deque[tuple[_Places, _Places]] = deque(maxlen=LOOK_BACK + 1)
+        self._past: deque[tuple[Places, Places]] = deque(maxlen=LOOK_BACK + 1)
         self._meals, self._meal_count = np.zeros(0, MEAL), 0
         self._standing = np.zeros((64, frame.worlds))  # the share after each tick, from the 0th
         self._played = 0
@@ -45,9 +45,8 @@ class Foraging:
 
     def update(self, frame: Frame) -> None:
         acted, food = frame.acted, self._food
-        agents = _Places(acted.starts, acted.ids, frame.origins)
-        if len(self._buckets.starts) < (most := max(len(acted), len(food.ids))) + 3:
-            self._buckets = make_buckets(2 * most)
+        agents = Places(acted.starts, acted.ids, frame.origins)
+        self._buckets = with_capacity(self._buckets, max(len(acted), len(food.ids)))
         _follow_agents(
             *(self._sums, acted.starts, frame.origins, acted["Position"], acted["Team"]),
             *(frame.actions, self._is_move, food.starts, food.cells, self._shore, self._buckets),
@@ -82,18 +81,25 @@ class Foraging:
         return {"standing_food": share(math.fsum(shares), len(shares))}
 
     def sample(self, frame: Frame) -> dict[str, Array]:
-        return {"standing food": self._standing[self._played]}
+        return {"standing_food": self._standing[self._played]}
 
     def _look(self, frame: Frame) -> None:
         """Note the food and water that the agents will next decide on."""
-        food, water = frame.table("food"), frame.table("water")
-        self._food = _Places(food.starts, food.ids, copy_rows(food["Position"]))
         self._standing = _with_room(self._standing, self._played + 1)
-        _note_food(self._food.cells, self._standing[self._played], food.starts, food["Food"])
+        self._food, self._standing[self._played] = standing_food(frame)
+        water = frame.table("water")
         seen = water.starts.tobytes(), water["Position"].tobytes()
         if seen != self._water:
             self._water = seen
             _mark_shore(self._shore, water.world, water["Position"])
+
+
+def standing_food(frame: Frame) -> tuple[Places, Array]:
+    """Where food stands now, to keep; and in each world what share does, or NaN if it has none."""
+    food, shares = frame.table("food"), np.empty(frame.worlds)
+    cells = copy_rows(food["Position"])
+    _note_food(cells, shares, food.starts, food["Food"])
+    return Places(food.starts, food.ids, cells), shares
 
 
 def _with_room(rows: Array, needed: int) -> Array:

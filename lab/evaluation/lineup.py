@@ -40,7 +40,7 @@ def line_up(
     controls: bool | Iterable[str],
     measures: Mapping[str, Any] | None,
 ) -> Lineup:
-    lineup = Lineup(asked=_by_name(scenario, policies))
+    lineup = Lineup(asked=by_name(scenario, policies))
     wanted = _wanted(controls)
     switched = _switched_scenarios(scenario, wanted)
     for name, choice in lineup.asked.items():
@@ -88,7 +88,7 @@ def _switched_scenarios(scenario: Scenario, wanted: set[str]) -> dict[str, Scena
     return scenarios
 
 
-def _by_name(scenario: Scenario, policies: Contenders) -> dict[str, PolicyChoice]:
+def by_name(scenario: Scenario, policies: Contenders) -> dict[str, PolicyChoice]:
     is_one = policies is None or isinstance(policies, str | Path | Policy | Mapping)
     choices: list[Any] = [policies] if is_one else list(policies)  # type: ignore[arg-type]
     named: dict[str, PolicyChoice] = {}

@@ -19,16 +19,18 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.blueprint import Blueprint
 from ...engine.errors import TerrariumError
 from ...engine.hooks import blame
 from ...engine.world import Ending
 from .foraging import Foraging
 from .frame import Frame
+from .generations import Generations
+from .social import Dealings, Speech
 from .tally import Tally
 
 CATEGORY = "measure"  # in a blueprint's registry
 SAMPLES = 100  # points on a curve, besides the first
-BUILT_IN = (Tally, Foraging)
 
 Value = float | tuple[float, float] | None
 Values = dict[str, Value]
@@ -49,6 +51,14 @@ class Run:
     tables: Tables = field(default_factory=dict)
     replay: bytes = b""
 
+    def flat_values(self) -> Values:
+        """With those of teams and groups, under names such as "team.prey.survival"."""
+        flat = dict(self.values)
+        for kind, parts in (("team", self.teams), ("group", self.groups)):
+            for part, values in parts.items():
+                flat |= {f"{kind}.{part}.{name}": value for name, value in values.items()}
+        return flat
+
     def numbers(self) -> dict[str, float | None]:
         """The overall measures as plain numbers."""
         return {name: as_number(value) for name, value in self.values.items()}
@@ -65,14 +75,18 @@ def sample_ticks(ticks: int, first: int = 0) -> list[int]:
     return sorted({first + (ticks - first) * point // SAMPLES for point in range(SAMPLES + 1)})
 
 
+def measures_of_mods(blueprint: Blueprint) -> tuple[dict[str, Any], dict[str, str]]:
+    """The registered measures by name, and the mod behind each."""
+    authors = {name: mod for (kind, name), mod in blueprint.authors.items() if kind == CATEGORY}
+    return dict(blueprint.registry.get(CATEGORY, {})), authors
+
+
 class Meter:
     """The built-in measures and `extra` ones, over one batch. `authors` names each one's mod."""
 
     def __init__(self, frame: Frame, extra: Mapping[str, Any], authors: Mapping[str, str]) -> None:
         self._frame, self._authors = frame, authors
-        self._measures: dict[str, Any] = {
-            f"built-in {kind.__name__}": kind(frame) for kind in BUILT_IN
-        }
+        self._measures: dict[object, Any] = {kind: kind(frame) for kind in _built_in(frame)}
         for name, thing in extra.items():
             if not callable(thing):
                 raise TerrariumError(f"The measure {name!r} must be a function or a class.")
@@ -131,7 +145,7 @@ class Meter:
                 point = np.broadcast_to(np.array(numbers, float), self._frame.worlds)
                 self._curves.setdefault(name, []).append(point)
 
-    def _methods(self, method: str) -> list[tuple[str, Any]]:
+    def _methods(self, method: str) -> list[tuple[Any, Any]]:
         found = ((name, getattr(each, method, None)) for name, each in self._measures.items())
         return [(name, function) for name, function in found if function]
 
@@ -143,6 +157,12 @@ class Meter:
                 raise
             where = f"measure {name!r} at tick {self._frame.tick}"
             raise blame(self._authors[name], where, error) from error
+
+
+def _built_in(frame: Frame) -> list[Any]:
+    components = frame.schema["kinds"]["agent"]
+    has_generations, has_speech = "Lineage" in components, "signals" in frame.settings
+    return [Tally, Foraging, Dealings, *[Generations] * has_generations, *[Speech] * has_speech]
 
 
 class _OfLastState:

@@ -30,6 +30,10 @@ def make_buckets(capacity: int) -> Buckets:
     return Buckets(x, y, slots, np.zeros(capacity + 3, np.int32), np.zeros(3, np.int64))
 
 
+def with_capacity(buckets: Buckets, cells: int) -> Buckets:
+    return buckets if len(buckets.x) >= cells + LANES else make_buckets(2 * cells)
+
+
 @lean_kernel
 def arrange(buckets: Buckets, cells: Array, start: int, stop: int, width: int, height: int) -> None:
     """Take in the Position records cells[start:stop], but for those whose x is negative."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ... import __version__
+from ...scenarios.scenario import Scenario
 from .meter import Run, Tables, Values
 from .statistics import Sample
 
@@ -43,8 +44,8 @@ def samples_of(worlds: Sequence[Values]) -> dict[str, Sample]:
     return {name: Sample([values.get(name) for values in worlds]) for name in names}
 
 
-def stamp(settings: Mapping[str, Any], mods: Iterable[Mapping[str, str]]) -> dict[str, Any]:
-    """What a result depends on, besides its policies and seeds."""
+def stamp(settings: Mapping[str, Any], mods: Any, policies: Any) -> dict[str, Any]:
+    """What a result depends on, besides its seeds."""
     return {
         "versions": {
             "terrarium": __version__,
@@ -53,8 +54,13 @@ def stamp(settings: Mapping[str, Any], mods: Iterable[Mapping[str, str]]) -> dic
         },
         "settings_hash": digest(settings),
         "settings": settings,
-        "mods": list(mods),
+        "mods": mods,
+        "policies": policies,
     }
+
+
+def mod_stamps(scenario: Scenario) -> list[dict[str, str]]:
+    return [{"name": mod.name, "origin": mod.origin, "hash": mod.hash} for mod in scenario.mods]
 
 
 def digest(data: Any) -> str:

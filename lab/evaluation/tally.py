@@ -80,6 +80,7 @@ class Tally:
         lives = self._at_start[world, groups].sum() + events[Event.BORN]
         values |= {
             "action_entropy": abs((used * np.log2(used)).sum()) if len(used) else None,
+            "meals_per_agent": share(events[Event.ATE], lives),
             "own_return": share(self._own_reward[world, groups].sum(), lives),
             "group_return": self._group_return[world, self._parts.index(groups)],
             "agent_steps": actions.sum(),

@@ -4,13 +4,15 @@ import copy
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...engine.arrays import Array
-from ...engine.blueprint import Blueprint
+from ...engine.errors import TerrariumError
+from ...engine.random import MAX_SEED
 from ...engine.world import Ending, World
 from ...replays.header import without_folders
 from ...replays.recorder import WorldRecorder
@@ -21,14 +23,15 @@ from ...systems.policy.base import Interface, Percepts, Policy
 from ...systems.policy.learned import NetworkPolicy, Untrained
 from ...systems.policy.system import Policies
 from ..runner import Runner, report_progress, usable_cores
-from .frame import Frame, LiveFrame
-from .meter import CATEGORY, Meter, Run, as_number
+from .frame import LiveFrame
+from .meter import Meter, Run, as_number, measures_of_mods
 
 # A batch is sized from its scenario alone, never from the number of workers, because a network's
 # floats can vary with the size of its input.
 BATCH_AGENTS = 1_500
 BATCH_CELLS = 2**21
 BATCH_WORLDS = 256
+MAX_SEEDS = 1_000_000
 WORTH_WORKERS = 8_000_000  # agent-steps; less is done before a worker process has started
 
 
@@ -109,7 +112,8 @@ def play(trial: Trial, seeds: Sequence[int]) -> list[Run]:
         if trial.unmasked and policy is not None:
             batch.policies.assign(index, _Unmasked(policy), batch.policies.mods[index])
     frame = LiveFrame(batch)
-    meter = meter_for(frame, batch.world.blueprint, trial.measures)
+    measures, authors = measures_of_mods(batch.world.blueprint)
+    meter = Meter(frame, {**measures, **trial.measures}, authors)
     if trial.record:
         with tempfile.TemporaryDirectory(prefix="terrarium-") as folder:
             with WorldRecorder(batch, 0, Path(folder, "run.replay")) as recorder:
@@ -149,10 +153,16 @@ def workers_for(work: Sequence[Work]) -> int:
     return min(usable_cores(), jobs) if steps >= WORTH_WORKERS else 1
 
 
-def meter_for(frame: Frame, blueprint: Blueprint, measures: Mapping[str, Any]) -> Meter:
-    """With the measures that the blueprint's mods offer, and `measures`."""
-    authors = {name: mod for (kind, name), mod in blueprint.authors.items() if kind == CATEGORY}
-    return Meter(frame, {**blueprint.registry.get(CATEGORY, {}), **measures}, authors)
+def checked_seeds(seeds: Iterable[int]) -> list[int]:
+    listed = list(islice(seeds, MAX_SEEDS + 1)) if isinstance(seeds, Iterable) else []
+    if not 0 < len(set(listed)) == len(listed) <= MAX_SEEDS:
+        raise TerrariumError(
+            f"Give from 1 to {MAX_SEEDS:,} seeds, each once, such as range(1, 11)."
+        )
+    for seed in listed:
+        if not (isinstance(seed, int | np.integer) and 0 <= seed <= MAX_SEED):
+            raise TerrariumError(f"A seed is a whole number from 0 to {MAX_SEED}, not {seed!r}.")
+    return [int(seed) for seed in listed]
 
 
 def _play_out(

@@ -1,0 +1,207 @@
+"""Runs or trains every combination of some settings, on every seed."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ... import __version__
+from ...engine.errors import TerrariumError
+from ...scenarios.documents import override_document
+from ...scenarios.scenario import Scenario
+from ...scenarios.simulation import ScenarioLike
+from ..evaluation.evaluate import DEFAULT_SEEDS
+from ..evaluation.lineup import Contenders, by_name
+from ..evaluation.meter import as_number
+from ..evaluation.summary import digest, mod_stamps
+from ..evaluation.trials import Trial, Work, checked_seeds, play_trials, workers_for
+from ..outputs import write_together
+from ..runner import Runner, usable_cores
+from .evaluators import evaluator_measures
+from .sweep_folder import PLOT, REPLAYS, RESULTS, TRAININGS, Row, SweepFolder
+from .sweep_results import POLICY, Cell, plot, results_csv, summarise
+from .sweep_training import Course, train_and_measure
+
+MAX_VARIANTS = 10_000
+MAX_RUNS = 100_000
+
+
+@dataclass(frozen=True)
+class _Variant:
+    cell: Cell
+    trial: Trial
+    course: Course | None  # in a training sweep
+
+
+def sweep(
+    scenario: ScenarioLike,
+    vary: Mapping[str, Iterable[Any]],
+    out: str | Path,
+    *,
+    seeds: Iterable[int] = range(1, 11),
+    policies: Contenders = None,
+    train: Mapping[str, Any] | None = None,
+    eval_seeds: Iterable[int] = DEFAULT_SEEDS,
+    measures: Mapping[str, Any] | None = None,
+    plotted: Sequence[str] = (),
+    replays: bool = False,
+    mods: Iterable[Any] = (),
+    overrides: Mapping[str, Any] | None = None,
+    force: bool = False,
+    workers: int | None = 1,
+    cluster: str | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> dict[str, Any]:
+    """Fill the folder `out`, or resume there, and return what `terrarium sweep --json` prints.
+
+    `vary` has the values of each dotted key, and `policies` is as for `evaluate`. With `train`,
+    such as `{"steps": 10**6}`, the seeds are training seeds, `policies` are opponents, and each
+    result is measured on `eval_seeds`. A run that raises is listed under "failures".
+    """
+    base = Scenario.load(scenario, overrides=overrides, mods=mods)
+    seeds, worlds, axes = checked_seeds(seeds), checked_seeds(eval_seeds), _axes(vary)
+    choices = by_name(base, policies)
+    count = math.prod(map(len, axes.values())) * len(choices)
+    if count > MAX_VARIANTS or count * len(seeds) > MAX_RUNS:
+        raise TerrariumError(
+            f"That is {count:,} combinations and {count * len(seeds):,} runs. A sweep may have "
+            f"{MAX_VARIANTS:,} and {MAX_RUNS:,}: split it."
+        )
+    variants = []
+    for values in itertools.product(*axes.values()):
+        changes = dict(zip(axes, values, strict=True))
+        varied = Scenario.load(base, overrides=changes)
+        options = {
+            "measures": {**(measures or {}), **evaluator_measures(varied)},
+            "record": replays,
+        }
+        for name, choice in (by_name(varied, None) if policies is None else choices).items():
+            if train is None:
+                variants.append(
+                    _Variant(changes | {POLICY: name}, Trial.of(varied, choice, **options), None)
+                )
+            else:
+                course = Course.of(varied, choice, train, max(seeds), worlds, **options)
+                name = course.options["algo"] + (f" against {name}" if choice else "")
+                variants.append(_Variant(changes | {POLICY: name}, course.trial, course))
+
+    folder, cells = SweepFolder(Path(out)), [variant.cell for variant in variants]
+    with folder.opened(_plan(base, axes, variants), len(variants), force):
+        pending = {
+            index: [seed for seed in seeds if not _is_done(folder, index, seed, replays)]
+            for index in range(len(variants))
+        }
+        total = sum(map(len, pending.values()))
+        work: list[Work] = [(n, variants[n].trial, left) for n, left in pending.items() if left]
+        if workers is None:
+            workers = workers_for(work) if train is None else usable_cores()
+        try:
+            with Runner(workers, cluster, progress and (lambda n: progress(n / total))) as runner:
+                ended = _play(runner, work) if train is None else _train(runner, work, variants)
+                for rows, files in ended:
+                    write_together(folder.path, files)
+                    folder.add(rows)
+        finally:  # so that an interrupted sweep shows what it has
+            rows = [folder.rows[key] for key in sorted(folder.rows)]
+            write_together(folder.path, {RESULTS: results_csv(cells, rows)})
+        summaries = summarise(cells, rows, base.blueprint.actions, plotted)
+        if summaries[0]["measures"]:
+            write_together(folder.path, {PLOT: plot(summaries)})
+    return {
+        "scenario": base.name,
+        "results": str(folder.path / RESULTS),
+        "runs": len(rows),
+        "resumed": len(variants) * len(seeds) - total,
+        "failures": [
+            {"settings": cells[row.variant], "seed": row.seed, "error": row.error}
+            for row in rows
+            if row.error
+        ],
+        "summary": summaries,
+    }
+
+
+def _axes(vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
+    axes = {}
+    for key, given in vary.items():
+        is_listed = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+        listed = list(itertools.islice(given, MAX_VARIANTS + 1)) if is_listed else []
+        values = axes[key] = override_document("values", listed).data["values"]
+        if key == POLICY:
+            raise TerrariumError("To compare policies, repeat --policy.")
+        if not 0 < len(values) == len(set(map(repr, values))):
+            raise TerrariumError(f"Give {key} a list of values, each once, such as 30,60,120.")
+    return axes
+
+
+def _plan(base: Scenario, axes: Mapping[str, Any], variants: Sequence[_Variant]) -> dict[str, Any]:
+    """All that the rows depend on, so that a sweep resumes only as it began."""
+    first, described = variants[0], []
+    for variant in variants:
+        scenario = variant.trial.scenario
+        training = variant.course and scenario.blueprint.settings["training"].model_dump()
+        described.append([scenario.settings, mod_stamps(scenario), variant.trial.stamps, training])
+    return {
+        "terrarium": __version__,
+        "vary": {"keys": list(axes), **axes},
+        "train": first.course and {**first.course.options, "eval_seeds": first.course.worlds},
+        "policies": list(dict.fromkeys(variant.cell[POLICY] for variant in variants)),
+        "weights": sorted({g["hash"] for v in variants for g in v.trial.stamps.values()} - {""}),
+        "mods": {mod.name: mod.hash for mod in base.mods},
+        "measures": list(first.trial.measures),
+        "settings": base.settings,
+        "training": described[0][3],
+        "fingerprint": digest(described),
+    }
+
+
+def _is_done(folder: SweepFolder, variant: int, seed: int, needs_replay: bool) -> bool:
+    row = folder.rows.get((variant, seed))
+    if row is None or row.error:
+        return False
+    return not needs_replay or (folder.path / row.files.get("replay", "")).is_file()
+
+
+Ended = tuple[list[Row], dict[str, bytes]]  # rows, and the files that they name
+
+
+def _play(runner: Runner, work: list[Work]) -> Iterator[Ended]:
+    for played in play_trials(runner, work):
+        if played.error is not None:
+            yield [Row(variant=played.tag, seed=played.seeds[0], error=played.error)], {}
+            continue
+        rows, files = [], {}
+        for run in played.runs:
+            measures = {name: as_number(value) for name, value in run.flat_values().items()}
+            row = Row(
+                variant=played.tag, seed=run.seed, measures=measures, state_hash=run.state_hash
+            )
+            rows.append(row)
+            files |= _attach_replay(row, run.replay)
+        yield rows, files
+
+
+def _train(runner: Runner, work: list[Work], variants: Sequence[_Variant]) -> Iterator[Ended]:
+    for index, _, seeds in work:
+        for seed in seeds:
+            row = Row(variant=index, seed=seed)
+            runner.submit(train_and_measure, variants[index].course, seed, tag=row)
+    for outcome in runner.outcomes():
+        row, graduate, files = outcome.tag, outcome.value, {}
+        if outcome.error is not None:
+            row.error = outcome.error
+        else:
+            row.measures, row.state_hash = graduate.measures, graduate.state_hash
+            home = row.files["training"] = f"{TRAININGS}/{row.name}"
+            files = {f"{home}/{name}": content for name, content in graduate.files.items()}
+            files |= _attach_replay(row, graduate.replay)
+        yield [row], files
+
+
+def _attach_replay(row: Row, replay: bytes) -> dict[str, bytes]:
+    if not replay:
+        return {}
+    row.files["replay"] = f"{REPLAYS}/{row.name}.replay"
+    return {row.files["replay"]: replay}

@@ -1,0 +1,95 @@
+"""One run of a training sweep: train a policy, measure it, and bring its files back."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...engine.errors import unknown
+from ...scenarios.policies import EXTERNAL, PolicyChoice
+from ...scenarios.scenario import Scenario
+from ..evaluation.summary import digest, samples_of
+from ..evaluation.trials import Trial, play
+from ..runner import progress_within, report_progress
+from ..training.folder import TrainingFolder
+from ..training.plan import make_plan
+
+OPTIONS = ("algo", "minutes", "steps", "teams", "device")
+TRAINING_SHARE = 0.97  # of a run's progress
+
+
+@dataclass(frozen=True)
+class Course:
+    """A training, but for its seed. The learners of `trial` are EXTERNAL."""
+
+    trial: Trial
+    options: dict[str, Any]  # for `train`
+    worlds: Sequence[int]  # the seeds on which the policy is measured
+
+    @classmethod
+    def of(
+        cls,
+        scenario: Scenario,
+        opponents: Any,
+        options: Mapping[str, Any],
+        seed: int,
+        worlds: Sequence[int],
+        **trial_options: Any,
+    ) -> "Course":
+        """Raises TerrariumError if `train` would refuse it."""
+        for name in options.keys() - set(OPTIONS):
+            raise unknown("training option", name, OPTIONS)
+        algo, minutes, steps, teams, device = map(options.get, OPTIONS)
+        plan = make_plan(scenario, algo, seed, minutes, steps, teams, opponents)
+        groups = {group.name: EXTERNAL for group in scenario.blueprint.groups}
+        trial = Trial.of(scenario, {**groups, **plan.opponents}, **trial_options)
+        settled = plan.algo, plan.minutes, plan.steps, list(plan.teams), device or "auto"
+        return cls(trial, dict(zip(OPTIONS, settled, strict=True)), worlds)
+
+
+@dataclass(frozen=True)
+class Graduate:
+    """What a training left."""
+
+    measures: dict[str, float | None]  # means over the worlds
+    state_hash: str  # of the last states of all the worlds
+    files: dict[str, bytes]  # the training folder, without its checkpoint
+    replay: bytes  # of the first world, if asked for
+
+
+def train_and_measure(course: Course, seed: int) -> Graduate:
+    from ..training.train import train  # PyTorch is slow to import
+
+    scenario, specs = course.trial.scenario, course.trial.specs
+    opponents = {group: spec for group, spec in specs.items() if spec != EXTERNAL}
+    with tempfile.TemporaryDirectory(prefix="terrarium-") as name:
+        folder = Path(name)
+        summary = train(
+            *(scenario, folder),
+            seed=seed,
+            opponents=opponents,
+            on_progress=lambda share, _: report_progress(share * TRAINING_SHARE),
+            **course.options,
+        )
+        TrainingFolder(folder).checkpoint.unlink()
+        files = {
+            path.relative_to(folder).as_posix(): path.read_bytes()
+            for path in folder.rglob("*")
+            if path.is_file()
+        }
+        learned: PolicyChoice = {group: opponents.get(group, folder) for group in specs}
+        trial = Trial.of(scenario, learned, measures=course.trial.measures)
+    with progress_within(TRAINING_SHARE, 1):
+        runs = [run for batch in trial.batches(course.worlds) for run in play(trial, batch)]
+        recorded = (
+            play(replace(trial, record=True), course.worlds[:1]) if course.trial.record else []
+        )
+    samples = samples_of([run.flat_values() for run in runs])
+    measures = {name: sample.summary()["mean"] for name, sample in samples.items()}
+    return Graduate(
+        measures | {"training_steps": summary["steps"]},
+        digest([run.state_hash for run in runs]),
+        files,
+        recorded[0].replay if recorded else b"",
+    )
