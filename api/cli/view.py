@@ -1,7 +1,7 @@
 """`terrarium view`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -18,9 +18,6 @@ from .common import (
     say,
 )
 from .render import ColorOption, FollowOption, ThreeDOption, open_run, parse_size
-
-if TYPE_CHECKING:
-    from ..replays.viewer.run import Run
 
 CHECKED_UP_TO = 2**28  # bytes; in a larger replay, damage is reported when it is reached
 
@@ -52,14 +49,13 @@ def view(
     ] = None,
     force: ForceOption = False,
 ) -> None:
-    """Play, scrub and branch a replay, or watch a scenario live. In the window, H lists the keys."""
+    """Play, scrub and branch a replay, or watch a scenario live. H lists the keys."""
     from tempfile import TemporaryDirectory
 
     from ..engine.files import refuse_overwrite
     from ..replays.viewer.graphics import has_display
-    from ..replays.viewer.launch import show
+    from ..replays.viewer.launch import show, start_run
     from ..replays.viewer.player import Player
-    from ..replays.viewer.run import Run
     from ..replays.viewer.whatif import WhatIf
 
     sources, window_size, choice = (
@@ -75,27 +71,25 @@ def view(
         )
     if output:
         refuse_overwrite(output, force)
+    scenarios = {each: load_scenario(each, sets, mods, ticks) for each in live}
+    replays = [each for each in sources if each not in live]
+    named_mods = _find_mods(mods, announce=not live) if replays else []
+    opened = [open_run(Path(each), named_mods, choice) for each in replays]
+    for run in opened:
+        if run.replay.path.stat().st_size <= CHECKED_UP_TO:
+            run.replay.check()
     if not has_display():
         raise TerrariumError(
             "There is no display to open a window on. Run this on a desktop or over `ssh -X`, or "
             f"make a film instead: terrarium render {'REPLAY' if live else source} -o run.gif"
         )
-    with TemporaryDirectory(prefix="terrarium-") as folder:
-        runs: list[Run] = []
-        for each in sources:
-            if each in live:
-                from ..replays.recorder import Recorder
-                from ..scenarios.simulation import Simulation
-
-                sim = Simulation(
-                    load_scenario(each, sets, mods, ticks), seed=seed or 0, policy=choice
-                )
-                recorder = Recorder(sim, Path(folder, f"{len(runs)}.replay"))
-                runs.append(Run(sim.scenario.name, recorder, sim.scenario.mods, choice))
-            else:
-                runs.append(open_run(Path(each), _find_mods(mods), choice))
-                if runs[-1].replay.path.stat().st_size <= CHECKED_UP_TO:
-                    runs[-1].replay.check()
+    with TemporaryDirectory(prefix="terrarium-", ignore_cleanup_errors=True) as folder:
+        runs = [
+            start_run(scenarios[each], seed or 0, choice, Path(folder, f"{index}.replay"))
+            if each in live
+            else opened.pop(0)
+            for index, each in enumerate(sources)
+        ]
         player = Player(runs)
         player.camera.three_d = three_d
         player.coloring = runs[0].looks.coloring_named(color_by)
@@ -114,7 +108,7 @@ def _is_scenario(source: str) -> bool:
     return path.suffix.lower() == ".toml" or not (path.is_file() or path.suffix == ".replay")
 
 
-def _find_mods(mods: list[str] | None) -> list[object]:
+def _find_mods(mods: list[str] | None, announce: bool) -> list[object]:
     """Now, so that a misspelled one is reported before the window opens."""
     if not mods:
         return []
@@ -124,6 +118,6 @@ def _find_mods(mods: list[str] | None) -> list[object]:
     announce_compiling()
     found = [find_mod(spec, Path(), MODS_PACKAGE) for spec in mods]
     for mod in found:
-        if mod.origin == "file":
+        if announce and mod.origin == "file":
             say(f"Loaded the mod {mod.location}")
     return list(found)

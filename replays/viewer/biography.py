@@ -12,10 +12,11 @@ from ...engine.state import State
 from .looks import row_of
 from .run import Run
 from .scene import Moment
+from .theme import NEEDS
 
 RECENT_TICKS = 200  # of the trail, and of the last actions and events
 MOST_SAMPLES = 2048  # of the needs
-PLOTTED = ("hunger", "thirst", "energy", "health")
+PLOTTED = tuple(NEEDS)
 
 
 class Page(NamedTuple):
@@ -25,7 +26,8 @@ class Page(NamedTuple):
 
 
 ROW = np.dtype([
-    ("tick", "i8"), ("place", "i4", 2), ("needs", "f4", len(PLOTTED)), ("action", "i2"), ("failed", "?")
+    ("tick", "i8"), ("place", "i4", 2), ("needs", "f4", len(PLOTTED)),
+    ("action", "i2"), ("failed", "?"),
 ])  # fmt: skip
 
 
@@ -63,7 +65,7 @@ class Biography:
         self.reading = True
         for start in reversed(self._starts(tick)):
             page = self._pages.get(start)
-            if page is None or page.stop <= min(start + run.page - 1, self.last_alive(tick)):
+            if page is None or page.stop <= min(start + run.page - 1, self._until(tick)):
                 self._pages[start] = self._page(start, start + run.page)
                 if time.monotonic() > deadline:
                     return
@@ -88,9 +90,13 @@ class Biography:
         shown = (events["tick"] >= stop - RECENT_TICKS) & (events["tick"] < tick)
         return rows[(rows["tick"] > stop - RECENT_TICKS) & (rows["tick"] <= stop)], events[shown]
 
+    def _until(self, tick: int) -> int:
+        """`tick`, or the one that its death shows at."""
+        return self.last_alive(tick) + self.has_died(tick)
+
     def _starts(self, tick: int) -> range:
-        stop, page = self.last_alive(tick), self.run.page
-        start = max(stop - RECENT_TICKS, self.born or self.run.first)
+        stop, page = self._until(tick), self.run.page
+        start = max(stop - 1 - RECENT_TICKS, self.born or self.run.first)
         return range(start - start % page, stop + 1, page)
 
     def _page(self, start: int, stop: int) -> Page:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...engine.arrays import Array
 
-YAW, PITCH = math.radians(-24), math.radians(40)
+YAW, PITCH = math.radians(-38), math.radians(37)
 PITCH_RANGE = math.radians(12), math.radians(88)
 FOCAL = 1.9  # the focal length, in heights of the view
 MARGIN = 0.96  # the share of the view that a fitted map fills
@@ -106,7 +106,7 @@ class Lens:
 def _matrix(
     rect: Rect, focus: tuple[float, float], scale: float, angles: tuple[float, float] | None
 ) -> Array:
-    """[3, 4], from (x, y, z, 1) to (screen x, screen y, 1) times the depth, which is 1 at the focus."""
+    """[3, 4], from (x, y, z, 1) to (screen x, screen y, 1) times the depth: 1 at the focus."""
     center_x, center_y = rect.center
     axes = np.array([[scale, 0, 0], [0, -scale, 0], [0, 0, 0]], np.float64)
     if angles:
@@ -115,7 +115,7 @@ def _matrix(
         axes[0] = scale * math.cos(yaw), -scale * math.sin(yaw), 0
         axes[1] = -scale * (ahead * math.sin(pitch) + up * math.cos(pitch))
         axes[2] = (ahead * math.cos(pitch) - up * math.sin(pitch)) * scale / (FOCAL * rect.height)
-        center_y -= 0.07 * rect.height  # perspective enlarges the near half
+        center_y -= 0.085 * rect.height  # perspective enlarges the near half
     from_focus = np.column_stack([axes, [0, 0, 1] - axes[:, :2] @ focus])
     return np.array([[1, 0, center_x], [0, 1, center_y], [0, 0, 1]]) @ from_focus
 

@@ -59,6 +59,10 @@ class Canvas:
             ],
             mode=context.TRIANGLE_STRIP,
         )
+        self._dot_program = load_program(context, "dots")
+        self._dots = context.buffer(reserve=4 * 7, usage="stream")
+        dots = BufferDescription(self._dots, "3f 4f", ["place", "fill"])
+        self._dot_geometry = context.geometry([dots], mode=context.POINTS)
         self._atlas = context.texture((_ATLAS, _ATLAS), components=1)
         # By (text, pixels, bold): the place and size in the atlas, and the offset from the anchor.
         self._strings: dict[tuple[str, int, bool], tuple[int, ...]] = {}
@@ -76,7 +80,7 @@ class Canvas:
         target.use(force=True)
         gl.glViewport(0, 0, *self.pixels)
         self._scissor(self.bounds)
-        self.context.enable_only(self.context.BLEND)
+        self.context.enable_only(self.context.BLEND, gl.GL_PROGRAM_POINT_SIZE)
         # The target's alpha stays 1, or a compositor would show the desktop through the edges.
         gl.glBlendFuncSeparate(gl.GL_SRC_ALPHA, gl.GL_ONE_MINUS_SRC_ALPHA, gl.GL_ZERO, gl.GL_ONE)
 
@@ -150,17 +154,30 @@ class Canvas:
         quads[:, 5], quads[:, 6], quads[:, 7] = codes, strokes, np.where(square, radii / 4, shiny)
         quads[:, 8:12], quads[:, 12:] = fills, edges
 
-    def lines(self, starts: Any, ends: Any, width: Any, colors: Any) -> None:
-        """Segments with round ends. `starts` and `ends` are [n, 2]."""
+    def dots(self, places: Array, radii: Array, fills: Any) -> None:
+        """Plain discs of a few pixels."""
+        self.flush()
+        dots = np.empty((len(places), 7), np.float32)
+        dots[:, :2], dots[:, 2], dots[:, 3:] = places, radii, fills
+        self._dots.orphan(dots.nbytes)
+        self._dots.write(dots.data)
+        self._dot_program["screen"] = *self.pixels, self.ratio
+        self._dot_geometry.render(self._dot_program, vertices=len(dots))
+
+    def lines(self, starts: Any, ends: Any, width: Any, colors: Any, caps: bool = True) -> None:
+        """`starts` and `ends` are [n, 2]. Round caps close the joints, but show if translucent."""
         starts, ends = np.asarray(starts), np.asarray(ends)
         quads, span = self._batch(len(starts)), ends - starts
         quads[:, :2] = (starts + ends) / 2
-        quads[:, 2] = (np.hypot(span[:, 0], span[:, 1]) + width) / 2
-        quads[:, 3] = quads[:, 7] = width / 2
+        quads[:, 2] = (np.hypot(span[:, 0], span[:, 1]) + width * caps) / 2
+        quads[:, 3], quads[:, 7] = width / 2, caps * width / 2
         quads[:, 4], quads[:, 8:12] = np.arctan2(span[:, 1], span[:, 0]), colors
 
     def curve(self, xs: Array, ys: Array, color: Any, width: Any = 1.5) -> None:
-        points = np.column_stack([xs, ys])
+        """Points along a level stretch are left out, since the joints would show as beads."""
+        level = np.zeros(len(ys), bool)
+        level[1:-1] = (ys[:-2] == ys[1:-1]) & (ys[1:-1] == ys[2:])
+        points = np.column_stack([xs, ys])[~level]
         self.lines(points[:-1], points[1:], width, color)
 
     def columns(self, xs: Array, width: float, tops: Any, bottoms: Any, colors: Any) -> None:

@@ -35,14 +35,15 @@ const vec3 SOIL = vec3(0.520, 0.430, 0.350);
 void main() {
     vec2 rate = fwidth(cell.xy);
     float pixel = max(max(rate.x, rate.y), 1e-4);  // in cells
-    float level = log2(pixel), detail = clamp((0.22 - pixel) * 10.0, 0.0, 1.0);
+    float detail = clamp((0.13 - pixel) * 18.0, 0.0, 1.0);
 
     // Easing the step between texels rounds the cells' corners, yet keeps their sides in place.
     vec2 corner = floor(cell.xy - 0.5), part = cell.xy - 0.5 - corner;
     part = part * part * (3.0 - 2.0 * part);
-    vec2 eased = (corner + part + 0.5) / map.xy;
-    vec3 cover = textureLod(cells, eased, level).rgb;
-    float wet = textureLod(cells, cell.xy / map.xy, level).a;
+    vec2 eased = mix(corner + part + 0.5, cell.xy, min(2.0 * pixel, 1.0));
+    vec4 sampled = texture(cells, eased / map.xy);
+    vec3 cover = sampled.rgb;
+    float wet = sampled.a;
     vec3 sharp = clamp((cover - 0.5) / min(1.5 * pixel, 1.0) + 0.5, 0.0, 1.0);
 
     vec2 inside = fract(cell.xy) - 0.5;
@@ -55,7 +56,7 @@ void main() {
     paint = mix(paint, WALL, sharp.b);
     if (map.z > 0.5) {
         vec2 crisp = clamp((part - 0.5) / min(1.5 * pixel, 1.0) + 0.5, 0.0, 1.0);
-        vec4 over = textureLod(tint, (corner + crisp + 0.5) / map.xy, level);
+        vec4 over = textureLod(tint, (corner + crisp + 0.5) / map.xy, log2(pixel));
         paint = paint * (1.0 - over.a) + over.rgb;
     }
     float grid = clamp(1.0 - (0.5 - max(abs(inside.x), abs(inside.y))) / pixel, 0.0, 1.0);
@@ -63,7 +64,7 @@ void main() {
 
     if (sight.z > 0.0) {
         float beyond = (distance(cell.xy, sight.xy) - sight.z) / pixel;
-        paint *= mix(1.04, 0.86, clamp(beyond + 0.5, 0.0, 1.0));
+        paint *= mix(1.05, 0.9, clamp(beyond + 0.5, 0.0, 1.0));
         paint = mix(paint, vec3(0.2, 0.24, 0.28), 0.55 * clamp(1.1 - abs(beyond), 0.0, 1.0));
     }
     if (lit.y > 0.5) {

@@ -45,7 +45,7 @@ class Inspector:
             group = run.looks.group_of(state.agents)[row]
             color = run.looks.agent_colors(state.agents, player.coloring, np.array([row]))[0]
             draw_swatch(column, title, run.looks.groups[group], theme.on_dark(tuple(color)))
-            age = plural(state.tick - (life.born or run.first), "tick")
+            age = plural(0 if life.born is None else state.tick - life.born, "tick")
             verb = "lived" if life.has_died(player.tick) else "alive for"
             status = f"{run.replay.schema['groups'][group]['name']} · {verb} {age}"
         elif life.born is not None and life.born > player.tick:
@@ -176,14 +176,10 @@ class Inspector:
         except TerrariumError as error:
             column.y += 10
             return column.paragraph(str(error))
-        column.heading("Action values", thoughts.policy or "")
+        column.heading("Action values", thoughts.policy)
         names = run.replay.schema["actions"]
         if thoughts.values is None:
-            column.paragraph(
-                "This policy gives none."
-                if thoughts.policy
-                else "The recorded policy is not at hand. Pass its file with --policy."
-            )
+            column.paragraph(thoughts.excuse)
         else:
             _draw_values(column, names, thoughts.values, thoughts.mask)
         if state.tick < run.last:
@@ -195,7 +191,7 @@ class Inspector:
         ]:
             column.paragraph(f"Masked: {', '.join(masked)}")
         column.heading("What it saw", "north is up")
-        _draw_sight(column, thoughts.blocks, run.replay.header["settings"]["perception"]["radius"])
+        _draw_sight(column, thoughts.blocks, thoughts.radius)
         for name, values in thoughts.blocks.items():
             column.heading(spaced(name))
             _draw_numbers(column, values)

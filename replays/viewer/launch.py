@@ -1,9 +1,26 @@
 """Opens the window on some runs, and tidies up when it closes."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from .controls import Controls
 from .graphics import explaining_gl
 from .player import Player
+from .run import Run
 from .whatif import WhatIf
+
+if TYPE_CHECKING:
+    from ...scenarios.policies import PolicyChoice
+    from ...scenarios.scenario import Scenario
+
+
+def start_run(scenario: "Scenario", seed: int, policy: "PolicyChoice", path: Path) -> Run:
+    """A live run, recorded at `path` so that it can be scrubbed."""
+    from ...scenarios.simulation import Simulation
+    from ..recorder import Recorder
+
+    sim = Simulation(scenario, seed=seed, policy=policy)
+    return Run(scenario.name, Recorder(sim, path), scenario.mods, dict(sim.batch.policy_specs))
 
 
 def show(player: Player, whatif: WhatIf, size: tuple[int, int]) -> None:
@@ -22,7 +39,7 @@ def show(player: Player, whatif: WhatIf, size: tuple[int, int]) -> None:
             window.close()
             # Also after Ctrl-C or a failure, when nobody could be asked about unsaved changes.
             if whatif.output or any(run.unsaved for run in player.runs):
-                whatif.save(also_active=whatif.output is not None)
+                whatif.save(always=whatif.output is not None)
     finally:
         for run in player.runs:
             run.close()

@@ -1,5 +1,6 @@
 """Lays out and draws the whole window, and turns the mouse into changes to the player."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ from . import theme, timeline
 from .camera import Lens, Rect
 from .canvas import Canvas
 from .controls import TOOLS, Controls
-from .overlays import draw_banners, draw_dialog, draw_hint
+from .overlays import draw_banners, draw_dialog, draw_driving, draw_hint
 from .overview import draw_overview
 from .run import Run
 from .scene import Scene, follow
@@ -43,13 +44,16 @@ class Layout:
     def draw(self) -> None:
         _, _, width, height = self.canvas.bounds
         side = 304 if width >= 1100 else 268
-        self.stage = stage = Rect(0, TOP_BAR, width - side, height - TOP_BAR - timeline.HEIGHT)
+        stage = Rect(0, TOP_BAR, width - side, height - TOP_BAR - timeline.HEIGHT)
         self._panel = Rect(stage.right, stage.y, side, stage.height)
         self.widgets.hotspots.clear()
+        self.timeline.draw(Rect(0, stage.bottom, width, timeline.HEIGHT))
+        if self.player.driving:
+            stage = draw_driving(self.widgets, self.controls, stage)
+        self.stage = stage
         self._draw_panes(stage)
         self._draw_top_bar(Rect(0, 0, width, TOP_BAR))
         self._draw_panel(self._panel)
-        self.timeline.draw(Rect(0, stage.bottom, width, timeline.HEIGHT))
         draw_banners(self.widgets, self.controls, stage)
         draw_dialog(self.widgets, self.controls)
         draw_hint(self.widgets)
@@ -76,11 +80,20 @@ class Layout:
                 self._draw_pane_title(
                     run, pane._replace(y=stage.y, height=title), theme.RUNS[index]
                 )
+            if player.camera.three_d:
+                self._draw_compass(pane.right - 30, pane.y + 30)
             if index:
                 self.canvas.box(Rect(pane.x - 1, stage.y, 2, stage.height), theme.RULE)
             if self.controls.tool and pane.holds(*self.widgets.pointer):
                 with self.canvas.within(pane):
                     self.scenes[run].outline_cell(*self.widgets.pointer)
+
+    def _draw_compass(self, x: float, y: float) -> None:
+        yaw = self.player.camera.yaw
+        self.canvas.marker("circle", x, y, 13, theme.faded(theme.BACKDROP, 0.7))
+        tip = x - 16 * math.sin(yaw), y - 16 * math.cos(yaw)
+        self.canvas.marker("triangle", *tip, 6, theme.ACCENT, angle=-yaw)
+        self.canvas.text("N", x, y, size=12, bold=True, align=0.5)
 
     def _draw_pane_title(self, run: Run, rect: Rect, color: theme.Color) -> None:
         player, canvas, active = self.player, self.canvas, run is self.player.active

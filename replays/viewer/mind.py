@@ -16,9 +16,11 @@ if TYPE_CHECKING:
 @dataclass
 class Thoughts:
     blocks: dict[str, Array]  # its observation, by block
+    radius: float  # in cells, by which its offsets are divided
     mask: Array
-    policy: str | None  # None if it is not at hand
-    values: Array | None  # by action, if the policy has any
+    policy: str  # empty if it is not at hand
+    values: Array | None  # by action
+    excuse: str  # why there are no values, if there are none
 
 
 class Mind:
@@ -35,16 +37,23 @@ class Mind:
         group = int(run.looks.group_of(run.state(tick).agents)[row])
         policy, blueprint = policies.by_group[group], sim.scenario.blueprint
         seen = senses.observations[row].copy()
-        values = policy and policy.action_values(policies.percepts(group, np.array([row])))
+        values, excuse = None, "The recorded policy is not at hand. Pass it with --policy."
+        if policy and policy.memory_size and not run.is_head(tick):
+            excuse = "They depend on the policy's memory, which is not recorded. B branches here."
+        elif policy:
+            values = policy.action_values(policies.percepts(group, np.array([row])))
+            excuse = "This policy gives none."
         return Thoughts(
             {
                 name: seen[span]
                 for name, span in blueprint.layout().items()
                 if name in blueprint.groups[group].blocks
             },
+            blueprint.settings["perception"].radius,
             senses.masks[row].copy(),
-            policy.name if policy else None,
+            policy.name if policy else "",
             None if values is None else values[0],
+            excuse,
         )
 
     def _restored(self, run: Run, tick: int) -> "Simulation":

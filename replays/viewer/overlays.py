@@ -8,6 +8,7 @@ from .controls import COMPASS, DIGITS, KEYS, TOOLS, Controls, Help, Menu, Prompt
 from .widgets import LINE, Column, Widgets
 
 PADDING = 18
+DRIVING_LINES = 3
 _ARROWS = "Arrows move; Home, End, PgUp and PgDn move diagonally"
 
 
@@ -50,10 +51,8 @@ def _draw_menu(widgets: Widgets, controls: Controls, menu: Menu) -> None:
     column = _card(widgets, menu.title, 340, len(options) * (LINE + 4) - 4)
     for index, (label, action) in options:
         color = theme.ACCENT if index == menu.place else theme.TEXT
-        key = DIGITS[index : index + 1]
-        column.row(
-            label, key, partial(controls.choose, action), color=color, value_color=theme.MUTED
-        )
+        rect = column.row(label, "", partial(controls.choose, action), color=color, indent=26)
+        widgets.canvas.text(DIGITS[index : index + 1], rect.x, rect.center[1], theme.MUTED)
         column.y += 4
 
 
@@ -72,34 +71,31 @@ def _draw_keys(widgets: Widgets, dialog: Help) -> None:
                 widgets.canvas.text(key, rect.x, rect.center[1], theme.ACCENT)
 
 
-def draw_banners(widgets: Widgets, controls: Controls, stage: Rect) -> None:
-    """From the bottom of the map up: the keys for driving or the tool in hand, then the notice."""
-    player, bottom = controls.player, stage.bottom - 12
-    if player.driving:
-        keys = {action: key for key, action in controls.orders().items()}
-        chips = [
-            (
-                f"{keys.get(name, '')} {name}".strip(),
-                theme.TEXT,
-                partial(controls.whatif.order, name),
-            )
-            for name in controls.whatif.actions()
-            if name not in COMPASS.values()
-        ]
-        width = min(stage.width - 24, 560)
-        lines = min(3, 1 + int(sum(widgets.width_of(chip[0]) for chip in chips) // (width - 28)))
-        rect = Rect(stage.center[0] - width / 2, bottom - 58 - 24 * lines, width, 58 + 24 * lines)
-        widgets.card(rect, theme.ACCENT)
-        column = Column(widgets, rect.x + 14, rect.y + 8, width - 28)
-        column.row(
-            f"You are agent #{player.selected}. Each key plays a tick.",
-            "Esc lets go",
-            value_color=theme.MUTED,
-        )
+def draw_driving(widgets: Widgets, controls: Controls, stage: Rect) -> Rect:
+    """The keys for an agent that was taken over, under the map. Returns the room left above."""
+    keys = {action: key for key, action in controls.orders().items()}
+    chips = [
+        (f"{keys.get(name, '')} {name}".strip(), theme.TEXT, partial(controls.whatif.order, name))
+        for name in controls.whatif.actions()
+        if name not in COMPASS.values()
+    ]
+    trial = Column(widgets, 0, 2 * LINE + 14, stage.width - 2 * PADDING)
+    list(trial.flow(chips, DRIVING_LINES))
+    rect = stage._replace(y=stage.bottom - trial.y, height=trial.y)
+    with widgets.canvas.within(rect, theme.PANEL):
+        widgets.canvas.box(rect._replace(height=2), theme.ACCENT)
+        column = Column(widgets, rect.x + PADDING, rect.y + 8, trial.width)
+        title = f"You are agent #{controls.player.selected}. Each key plays a tick."
+        column.row(title, "Esc lets go", value_color=theme.MUTED)
         column.row(_ARROWS, color=theme.MUTED)
-        column.chips(chips, lines)
-        bottom = rect.y - 8
-    elif controls.tool:
+        column.chips(chips, DRIVING_LINES)
+    return stage._replace(height=stage.height - rect.height)
+
+
+def draw_banners(widgets: Widgets, controls: Controls, stage: Rect) -> None:
+    """From the bottom of the map up: the tool in hand, then the notice."""
+    player, bottom = controls.player, stage.bottom - 12
+    if controls.tool:
         text = f"Click the map to {TOOLS[controls.tool]}. Esc puts the tool down."
         bottom = _banner(widgets, text, stage, bottom, theme.ACCENT)
     if player.notice:

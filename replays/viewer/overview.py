@@ -79,6 +79,7 @@ def _draw_map_key(column: Column, player: Player, run: Run) -> None:
     entries = [
         (kind, look, len(shown_rows(state.tables[kind], look)), len(state.tables[kind]["id"]))
         for kind, look in run.looks.kinds.items()
+        if len(state.tables[kind]["id"])
     ]
     entries += [(name, Look(layer.color), 0, 0) for name, layer in run.looks.layers.items()]
     for name, look, shown, total in entries:

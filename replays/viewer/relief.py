@@ -37,8 +37,8 @@ def daylight(tick: float, day: int) -> Light:
     red, green, blue, _ = between(*[theme.BACKDROP] * 2, *[theme.DAY_SKY] * 2)
     return Light(
         tuple(sun / np.linalg.norm(sun)),
-        between((0.20, 0.24, 0.30), (0.50, 0.32, 0.26), (0.74, 0.60, 0.44), (0.56, 0.55, 0.50)),
-        between((0.24, 0.30, 0.44), (0.42, 0.42, 0.54), (0.52, 0.55, 0.60), (0.47, 0.50, 0.53)),
+        between((0.20, 0.24, 0.30), (0.50, 0.32, 0.26), (0.84, 0.68, 0.48), (0.56, 0.55, 0.50)),
+        between((0.24, 0.30, 0.44), (0.42, 0.42, 0.54), (0.60, 0.62, 0.66), (0.47, 0.50, 0.53)),
         (red, green, blue, 1),
     )
 

@@ -49,7 +49,7 @@ class Run:
             self.horizon = max(self.last, self.recorder.sim.scenario.ticks)
         self.pending = False  # edits have been made that the next tick will record
         self.unsaved = False  # it holds something that running the command again would not give
-        self.failure: TerrariumError | None = None  # what stopped its simulation
+        self.failure: Exception | None = None  # what stopped its simulation
         self._state = lru_cache(4)(self._read_state)
         self._events = lru_cache(8)(replay.events)
         self._count = lru_cache(4)(self._read_count)
@@ -86,7 +86,7 @@ class Run:
                 each.name if each else "external"
                 for each in self.recorder.sim.batch.policies.by_group
             ]
-        return [each["name"] for each in self.replay.header["policies"].values()]
+        return [each["name"] for each in self.replay.policies_at(self.clamp(tick)).values()]
 
     def describe(self, tick: int) -> str:
         header = self.replay.header
@@ -118,7 +118,7 @@ class Run:
             self._state.cache_clear()
         try:
             sim.step(orders)
-        except TerrariumError as error:
+        except (TerrariumError, OSError) as error:
             self.failure, self.horizon = error, self.last
             raise
         self.last, self.pending = sim.tick, False

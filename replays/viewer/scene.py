@@ -19,6 +19,7 @@ from .relief import FLAT_LIGHT, daylight
 LONGEST_GLIDE = 2  # cells; what moved further in a tick jumped there
 CROWD = 20_000  # beyond this many of a kind, those that others would cover are left out
 MOST_LABELS = 200
+SHAPELESS = 2.2  # points; a marker of a smaller radius shows no shape
 STEADYING_TICKS = 12
 DEFAULT_DAY = 500
 _CIRCLE, _CROSS = SHAPE_CODES["circle"], SHAPE_CODES["cross"]
@@ -153,13 +154,15 @@ class Scene:
             keep = keep[np.argsort(scales[keep], kind="stable")]
         # The fewer there are, the larger they may be without hiding one another.
         least = max(0.7, least * min(1, (rect.width * rect.height / (len(keep) + 1)) ** 0.5 / 32))
-        radii = np.maximum(scales[keep] * sizes[keep] * (0.62 if three_d else 0.5), least)
+        radii = np.maximum(_radius(scales[keep]) * sizes[keep] * (1.2 if three_d else 1), least)
         feet = feet[keep]
         bodies = feet - np.outer(radii, [0, 0.9]) if three_d else feet
         return Spots(rows[keep], feet, bodies, radii)
 
     def _draw_bodies(self, spots: Spots, codes: Array, colors: Any, edges: Any) -> None:
         canvas, radii, three_d = self.canvas, spots.radii, self.lens.camera.three_d
+        if len(radii) > MOST_LABELS and radii.max() < SHAPELESS:
+            return canvas.dots(spots.bodies, radii, colors)
         if three_d and len(radii) < CROWD / 4:
             shadow, flatten = theme.faded(theme.INK, 0.3), np.sin(self.lens.camera.pitch)
             canvas.markers(_CIRCLE, spots.feet, 0.9 * radii, shadow, flatten=flatten)
@@ -179,7 +182,10 @@ class Scene:
     def _draw_agents(self, coloring: str) -> None:
         agents, looks = self.moment.state.agents, self.looks
         groups = looks.group_of(agents)
-        self.agents = spots = self._spots("agent", np.arange(len(groups)), looks.sizes[groups], 5)
+        rows, row = np.arange(len(groups)), row_of(self.moment.state, self.moment.selected)
+        if row is not None:  # on top of those that share its cell
+            rows[row:] = np.roll(rows[row:], -1)
+        self.agents = spots = self._spots("agent", rows, looks.sizes[groups[rows]], 5)
         groups, colors = groups[spots.rows], looks.agent_colors(agents, coloring, spots.rows)
         # The ends of a ramp are too pale for a white edge.
         dark = looks.outlined | (coloring not in (BY_TEAM, BY_LINEAGE))
@@ -217,7 +223,7 @@ class Scene:
         colors = np.tile(theme.INK, (len(deaths), 1))
         colors[:, 3] = deaths[:, 2] * (scales > 0)
         least = 5 if len(deaths) < MOST_LABELS else 1.5
-        self.canvas.markers(_CROSS, places, np.maximum(0.55 * scales, least), colors)
+        self.canvas.markers(_CROSS, places, np.maximum(_radius(scales), least), colors)
 
     def _draw_trail(self) -> None:
         trail, place = self.moment.trail, self.moment.selected_place()
@@ -225,16 +231,20 @@ class Scene:
             places = np.vstack([trail[:-1] + 0.5, place])
             points, scales = self.on_screen(places)
             steps = abs(np.diff(places, axis=0)).max(axis=1)
-            drawn = (steps > 0) & (steps <= LONGEST_GLIDE) & (scales[1:] * scales[:-1] > 0)
+            points[1:-1] = (points[:-2] + 2 * points[1:-1] + points[2:]) / 4  # rounds the turns
+            smooth = np.convolve(steps > LONGEST_GLIDE, [1, 1, 1])[1:-1] == 0
+            drawn = smooth & (scales[1:] * scales[:-1] > 0)
             colors = np.tile(theme.INK, (len(steps), 1))
-            colors[:, 3] = np.linspace(0.08, 0.7, len(steps))
-            width = np.clip(0.16 * self.lens.scale, 1.5, 4)
-            self.canvas.lines(points[:-1][drawn], points[1:][drawn], width, colors[drawn])
+            colors[:, 3] = 0.6 * np.linspace(0.25, 1, len(steps)) ** 2
+            width = np.clip(0.11 * self.lens.scale, 1.3, 3)
+            self.canvas.lines(
+                points[:-1][drawn], points[1:][drawn], width, colors[drawn], caps=False
+            )
 
     def _draw_selection(self, place: tuple[float, float], row: int | None) -> None:
         canvas = self.canvas
         ((x, y),), (scale,) = self.on_screen(np.array([place]))
-        radius = max(0.55 * scale, 5)
+        radius = max(_radius(scale), 5)
         if row is None:
             canvas.marker("cross", x, y, radius, theme.INK)
         for spot in np.flatnonzero(self.agents.rows == row):
@@ -257,10 +267,16 @@ def follow(lens: Lens, moment: Moment) -> None:
         behind = moment.state.tick - moment.time if moment.grave is None else 0
         place = trail[1:].mean(axis=0) + behind * (trail[0] - trail[-1]) / steps
     size = np.array(lens.size)
-    margin = size / (2 * lens.camera.zoom**2) if lens.camera.three_d else 0.96 * reach
+    zoom = lens.camera.zoom
+    margin = size / (2 * zoom**2) if lens.camera.three_d else reach * (0.6 + 0.37 / zoom)
     margin = np.minimum(margin, size / 2)
     x, y = np.clip(place, margin, size - margin).tolist()
     lens.camera.focus = x, y
+
+
+def _radius(scale: Any) -> Any:
+    """Of a marker of size 1, in points. It fills a small cell, and leaves room in a large one."""
+    return np.minimum(0.5 * scale, 0.33 * scale + 3)
 
 
 def _cells(table: Table) -> Array:

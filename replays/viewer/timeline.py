@@ -15,6 +15,7 @@ from .wording import spaced
 
 HEIGHT = 122
 MARGIN = 16
+LIVE_ROOM = 3000  # ticks
 _EVENT_COLORS = {"died": theme.WARNING, "born": theme.NEEDS["health"]}
 
 
@@ -26,12 +27,20 @@ class Timeline:
         self.widgets, self.canvas, self.player, self.ask = widgets, widgets.canvas, player, ask
         self.track = Rect(0, 0, 1, 1)
 
+    @property
+    def span(self) -> tuple[int, int]:
+        """As the player's, but a long live run is given room only as it needs it."""
+        (first, horizon), room = self.player.span, LIVE_ROOM
+        while first + room <= max(run.last for run in self.player.shown):
+            room *= 2
+        return first, min(horizon, first + room)
+
     def tick_at(self, x: float) -> int:
-        first, last = self.player.span
+        first, last = self.span
         return round(first + min(max((x - self.track.x) / self.track.width, 0), 1) * (last - first))
 
     def x_of(self, tick: Array | float) -> Array:
-        first, last = self.player.span
+        first, last = self.span
         return self.track.x + self.track.width * (np.asarray(tick) - first) / max(last - first, 1)
 
     def draw(self, rect: Rect) -> None:
@@ -52,7 +61,7 @@ class Timeline:
         for run, color in zip(shown, theme.RUNS, strict=False):
             summary = run.summary
             start, end = self.x_of(run.first), self.x_of(run.last)
-            xs = np.linspace(start, end, int((end - start) / 3) + 2)
+            xs = np.append(np.arange(start, end, 3), end)
             ticks = self.x_of(summary.ticks)
             curves = [(summary.population, color)]
             if len(shown) == 1 and 1 < len(run.looks.groups) <= 8:
@@ -63,7 +72,6 @@ class Timeline:
                 ys = plot.bottom - plot.height * np.interp(xs, ticks, counts) / peak
                 self.canvas.area(xs, ys, plot.bottom, theme.faded(ink, 0.14))
                 self.canvas.curve(xs, ys, ink)
-        self.peak = peak
 
     def _draw_marks(self, run: Run) -> None:
         summary, track = run.summary, self.track
@@ -81,7 +89,7 @@ class Timeline:
             self.canvas.columns(xs, 2, track.bottom - 1 - height, track.bottom - 1, color)
 
     def _draw_axis(self) -> None:
-        (first, last), track, player = self.player.span, self.track, self.player
+        (first, last), track, player = self.span, self.track, self.player
         y = track.bottom + 11
         rough = max((last - first) * 110 / track.width, 1)
         power = 10 ** math.floor(math.log10(rough))

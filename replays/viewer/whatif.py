@@ -43,6 +43,7 @@ class WhatIf:
             tick: policy
         }
         run.choices.setdefault(0, policy)
+        run.horizon = max(run.horizon, parent.horizon)
         run.extend()
         player.add(run, parent, same_until=tick)
         player.playing = False
@@ -116,12 +117,11 @@ class WhatIf:
         run.step({player.selected: action})
         player.step(1)
 
-    def save(self, also_active: bool = True) -> list[Path]:
-        """Write the active run, if it is live, and any other that holds unsaved changes."""
-        active = self.player.active
-        runs = [run for run in self.player.runs if run.unsaved and run is not active]
-        if active.recorder and (also_active or active.unsaved):
-            runs.insert(0, active)
+    def save(self, always: bool = True) -> list[Path]:
+        """Write the runs with unsaved changes, and `always` the active or else newest live run."""
+        player = self.player
+        live = [run for run in dict.fromkeys([player.active, *player.runs[::-1]]) if run.recorder]
+        runs = [run for run in live if run.unsaved or (always and run is live[0])]
         for run in runs:
             assert run.recorder
             if run.pending and not run.failure:  # an edit is recorded with the tick that follows it

@@ -9,6 +9,7 @@ from .canvas import Canvas
 from .theme import Color
 
 Action = Callable[[], object]
+Chip = tuple[str, Color, Action | None]  # a small label, which may be clickable
 LINE = 20  # points from one line of a column to the next
 BUTTON = 28  # points high
 
@@ -144,18 +145,21 @@ class Column:
             if share > 0:
                 self.canvas.box(track._replace(width=max(min(share, 1) * track.width, 3)), color, 3)
 
-    def chips(self, chips: Iterable[tuple[str, Color, Action | None]], lines: int = 1000) -> None:
-        """Small labels that flow over at most that many lines."""
+    def flow(self, chips: Iterable[Chip], lines: int) -> Iterator[tuple[Chip, Rect]]:
+        """Takes a place for each chip that fits in that many lines."""
         x, line = self.x + self.width, Rect(0, 0, 0, 0)
-        for text, color, action in chips:
-            width = min(round(self.canvas.measure(text, 12)) + 12, self.width)
+        for chip in chips:
+            width = min(round(self.canvas.measure(chip[0], 12)) + 12, self.width)
             if x + width > self.x + self.width:
                 if (lines := lines - 1) < 0:
                     break
                 x, line = self.x, self.take(24)
-            rect = Rect(x, line.y + 2, width, 20)
+            yield chip, Rect(x, line.y + 2, width, 20)
+            x += width + 4
+
+    def chips(self, chips: Iterable[Chip], lines: int = 1000) -> None:
+        for (text, color, action), rect in self.flow(chips, lines):
             if self.shows(rect):
                 hovered = action and self.widgets.hot(rect, text, action)
                 self.canvas.box(rect, theme.HOVERED if hovered else theme.RAISED, 5)
-                self.canvas.text(text, *rect.center, color, 12, align=0.5, limit=width - 4)
-            x += width + 4
+                self.canvas.text(text, *rect.center, color, 12, align=0.5, limit=rect.width - 4)

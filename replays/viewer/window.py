@@ -69,7 +69,9 @@ class Viewer(arcade.Window):
             super().draw(delta_time)
 
     def on_draw(self) -> None:
-        self.layout.canvas.begin(self.ctx.screen, self.get_framebuffer_size()[0] / max(self.width, 1))
+        self.layout.canvas.begin(
+            self.ctx.screen, self.get_framebuffer_size()[0] / max(self.width, 1)
+        )
         self.layout.draw()
 
     def on_expose(self) -> None:
@@ -85,6 +87,8 @@ class Viewer(arcade.Window):
         self._shift = bool(modifiers & key.MOD_SHIFT)
         if symbol in _NAMED and not modifiers & (key.MOD_ALT | key.MOD_COMMAND):
             self.attempt(self.controls.press, _NAMED[symbol])
+        elif symbol == key.S and modifiers & key.MOD_CTRL:  # which arrives as no text
+            self.attempt(self.controls.press, "s")
 
     def on_text(self, text: str) -> None:
         if text.isprintable():  # Caps Lock does not count as Shift

@@ -63,11 +63,11 @@ def obituary(life: Biography) -> list[tuple[str, int | None]]:
     def note(what: str, tick: int) -> None:
         lines.append((f"{what} {plural(end - tick, 'tick')} before", tick))
 
-    for kind, last, never in (("ate", "Last meal", "It never ate"), ("drank", "Last drink", "It never drank")):  # fmt: skip
+    for kind, last in (("ate", "Last meal"), ("drank", "Last drink")):
         if kind in life.latest:
             note(last, int(life.latest[kind]["tick"]) + 1)
         else:
-            lines.append((never, None))
+            lines.append((f"It never {kind}", None))
     for need in PLOTTED:
         if need in life.emptied:
             note(f"{need.capitalize()} hit zero", life.emptied[need])

@@ -1,0 +1,132 @@
+"""The viewer in a real window of 1280 × 720 on software GL, and pictures with no window."""
+
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import terrarium
+from terrarium.replays.viewer.controls import Controls
+from terrarium.replays.viewer.picture import picture
+from terrarium.replays.viewer.player import Player
+from terrarium.replays.viewer.run import Run
+from terrarium.replays.viewer.whatif import WhatIf
+
+from ..harness import Figure, case, peak_megabytes, rate
+
+# The density of `survival`, over 333 times its area.
+CROWD = {
+    "world.size": [1168, 1168],
+    "world.lakes.count": 1665,
+    "world.rough.count": 2000,
+    "agents.settlers.count": 10_000,
+    "food.count": 20_000,
+}
+
+
+@contextmanager
+def virtual_display() -> Iterator[None]:
+    """Xvfb has no graphics card, so every machine measures software GL."""
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1280x720x24", "-nolisten", "tcp"]
+    with subprocess.Popen([*command, "-noreset"], stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout
+            os.environ["DISPLAY"] = f":{int(server.stdout.readline())}"
+            yield
+        finally:
+            server.terminate()
+
+
+def recorded(ticks: int, overrides: dict[str, Any] | None = None) -> Path:
+    sim, path = (
+        terrarium.Simulation("survival", seed=1, overrides=overrides),
+        Path(f"{ticks}.replay"),
+    )
+    with terrarium.Recorder(sim, path):
+        sim.run(ticks)
+    return path
+
+
+def open_window(source: Any) -> Any:
+    from terrarium.replays.viewer.window import Viewer
+
+    player = Player([Run("survival", source)])
+    window = Viewer(Controls(player, WhatIf(player, Path())), (1280, 720))
+    frame(window)
+    return window
+
+
+def frame(window: Any, seconds: float = 0) -> int:
+    window.on_update(seconds)
+    window.on_draw()
+    window.flip()
+    window.ctx.finish()
+    return 1
+
+
+def frames_a_second(name: str, window: Any, goal: float) -> Figure:
+    """While playing at the default speed, with time passing as it would at the goal's rate."""
+
+    def play() -> int:
+        if not window.player.playing:
+            window.player.play()
+        return frame(window, 1 / goal)
+
+    return Figure(f"Viewer, {name}", rate(play, clock=time.perf_counter), "frames/s", goal=goal)
+
+
+@case
+def playing() -> Iterator[Figure]:
+    with virtual_display():
+        window = open_window(terrarium.Replay.open(recorded(3000)))
+        for selected, detail in ((None, ""), (1, ", following an agent")):
+            window.player.open_at(300, selected)
+            for three_d, view in ((False, "2D"), (True, "3D")):
+                window.player.camera.three_d = three_d
+                yield frames_a_second(f"survival in {view}{detail}", window, 30)
+        window.close()
+        window = open_window(terrarium.Recorder(terrarium.Simulation(seed=1), "live.replay"))
+        window.player.select(1)
+        yield frames_a_second("survival live in 2D, an agent selected", window, 30)
+        window.close()
+        window = open_window(terrarium.Replay.open(recorded(200, CROWD)))
+        yield frames_a_second("10,000 agents and 20,000 food items in 2D", window, 15)
+        window.close()
+
+
+@case
+def long_replay() -> Iterator[Figure]:
+    """Opening and seeking include drawing the frame, with its panels."""
+    short, long, peaks = recorded(3000), recorded(100_000), []
+    with virtual_display():
+        for path in (short, long):
+            start = time.perf_counter()
+            window = open_window(terrarium.Replay.open(path))
+            opening, seeks = time.perf_counter() - start, []
+            for tick in np.random.default_rng(0).integers(window.player.span[1], size=200).tolist():
+                start = time.perf_counter()
+                window.player.seek(tick)
+                frame(window)
+                seeks.append(time.perf_counter() - start)
+            window.close()
+            window.player.active.close()
+            peaks.append(peak_megabytes())
+    slow, lower = 1000 * float(np.percentile(seeks, 95)), {"lower_is_better": True}
+    yield Figure("Viewer, opening 100,000 ticks", opening, "s", goal=1, **lower)
+    yield Figure(
+        "Viewer, a random seek and its frame, 95th percentile", slow, "ms", goal=50, **lower
+    )
+    yield Figure("Viewer, memory for 100,000 ticks over 3,000", peaks[1] - peaks[0], "MB", **lower)
+
+
+@case
+def pictures() -> Iterator[Figure]:
+    sim = terrarium.Simulation("survival", seed=1)
+    state, schema = sim.state(), sim.scenario.blueprint.describe()
+    speed = rate(lambda: bool(picture(state, schema).size), clock=time.perf_counter)
+    yield Figure("rgb_array, survival at 640 × 640", speed, "frames/s")
