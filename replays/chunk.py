@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from ..components import Terrain
 from ..engine.arrays import Array
 from ..engine.history import Step
 from ..engine.state import State
 from .container import require
-from .header import Layout, check_columns
+from .header import Layout, check_columns, within
 from .sections import Sections, ascending, numbers, records
 from .steps import MAX_ID, MAX_SLOTS, Steps
-from .track import CUES, Slots, Track
+from .track import CUES, MAX_CUED_WORDS, Slots, Track
 
 MAX_CUES = 2**24  # frames × agents
 
@@ -32,6 +33,9 @@ class Chunk:
         self._layers = _tracks(sections, cells, layout.layers)
         self._singletons = _tracks(sections, Slots(frames, 1), layout.singletons)
         sections.finish()
+        words = sum(track.cued_words for track in self._tables["agent"].values())
+        cued = (frames - 1) * self._slots["agent"].count * words
+        require(cued <= MAX_CUED_WORDS, "a chunk holds too many agents and ticks")
         self.size = 2 * len(content) + 40 * frames * self._slots["agent"].count  # once decoded
 
     def state(self, tick: int) -> State:
@@ -44,6 +48,7 @@ class Chunk:
             },
             {name: track.at(frame, slice(None)) for name, track in self._singletons.items()},
         )
+        require(within(state.layers["terrain"], 0, len(Terrain)), "some terrain is unknown")
         require(state.tick == tick, f"the clock is wrong at tick {tick}")
         return state
 

@@ -12,14 +12,13 @@ from .changes import FULL, ODD_STEP, REGROUPED, TRACK, add_frame
 from .header import Layout
 from .sections import Section, planes, skips
 from .step_log import StepLog, before
-from .track import ABSOLUTE, CUED, REMEMBERS
+from .track import ABSOLUTE, CUED, MAX_CUED_WORDS, MAX_REMEMBERED, REMEMBERS
 from .track_buffers import Entities, Fixed, TrackBuffers
 
 MAX_FRAMES = 2048
 TARGET_CUES = 2**19  # frames × agents: a seek decodes about this many
 MIN_FRAMES, MIN_FRAMES_CUES = 64, 2**22  # a large world gets that many frames, up to so many cues
 MAX_STEP_BYTES = 2**23  # of events and commands, after which a chunk ends
-MAX_REMEMBERED = 2**17  # slots; with more, chunks are too short to learn habits in
 
 # Parts of the state that no core system writes to, as bits. They are most of a world.
 LANDSCAPE, BIRTHRIGHT = 1, 2
@@ -47,8 +46,10 @@ class Encoder:
         self.steps = StepLog(layout)
         agents = max(len(state.agents["id"]), 1)
         frames = max(TARGET_CUES // agents, min(MIN_FRAMES, MIN_FRAMES_CUES // agents))
-        self._max_frames = min(max(frames, 1), MAX_FRAMES)
         self._allocate(state, previous)
+        words = int(((self._control["width"] + 7) // 8)[self._control["mode"] > 0].sum())
+        most = min(MAX_FRAMES, 1 + MAX_CUED_WORDS // (self._agents.room * words))
+        self._max_frames = min(max(frames, 1), most)
         self._cues = np.zeros((self._max_frames, self._agents.room), np.uint8)
         self._state: State | None = None
         self._unsettled = True  # whether a table must be looked at, even if the state is the same

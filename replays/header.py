@@ -120,13 +120,9 @@ def describe_run(batch: "Batch", index: int) -> dict[str, Any]:
     scenario, world = batch.scenario, batch.world
     schema = world.blueprint.describe()
     settings = {**scenario.settings, "agents": dict(scenario.settings["agents"])}
-    policies = {}
-    for group, policy in zip(schema["groups"], batch.policies.by_group, strict=True):
-        name, spec = group["name"], batch.policy_specs[group["name"]]
-        group["policy"] = without_folders(group["policy"])
+    for group in schema["groups"]:
+        name, group["policy"] = group["name"], without_folders(group["policy"])
         settings["agents"][name] = {**settings["agents"][name], "policy": group["policy"]}
-        label = policy.name if policy is not None and policy is spec else str(spec)
-        policies[name] = {"name": without_folders(label), "hash": policy.hash if policy else ""}
     return {
         "format": FORMAT,
         "terrarium": __version__,
@@ -137,9 +133,19 @@ def describe_run(batch: "Batch", index: int) -> dict[str, Any]:
         "first_tick": int(world.tick[index]),
         "schema": schema,
         "mods": [{"name": m.name, "origin": m.origin, "hash": m.hash} for m in scenario.mods],
-        "policies": policies,
+        "policies": describe_policies(batch),
         "forks": [],
     }
+
+
+def describe_policies(batch: "Batch") -> dict[str, dict[str, str]]:
+    """The name and hash of each group's policy."""
+    described = {}
+    for group, policy in zip(batch.world.blueprint.groups, batch.policies.by_group, strict=True):
+        spec = batch.policy_specs[group.name]
+        name = without_folders(policy.name if policy and policy is spec else str(spec))
+        described[group.name] = {"name": name, "hash": policy.hash if policy else ""}
+    return described
 
 
 def without_folders(policy: str) -> str:

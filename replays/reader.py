@@ -54,6 +54,7 @@ class Summary:
     groups: Array  # [rows, groups]: how many of each were alive at that tick
     events: Array  # [rows, kinds of event]: how many happened from that tick to the next row's
     commands: Array  # [rows]: likewise
+    agent_ticks: Array  # [rows]: the population summed from that tick to just before the next row's
 
     @property
     def population(self) -> Array:
@@ -73,6 +74,7 @@ class Replay:
         self._close = weakref.finalize(self, file.close)
         self._blocks = Blocks(file)
         self._cache: OrderedDict[Entry, Chunk] = OrderedDict()
+        self._last_counts: tuple[Entry, Array] | None = None
         self.complete = False  # whether the recording ran to its end
         with self._reporting():
             self._check_preamble()
@@ -208,18 +210,28 @@ class Replay:
 
     def summary(self, stride: int = 1) -> Summary:
         """The population and the number of events over the whole replay. It decodes no chunk."""
-        ticks = np.arange(self.first_tick, self.ticks + 1, stride)
         split = self._layout.groups
-        groups = np.zeros((len(ticks), split), np.int32)
-        events = np.zeros((len(ticks), self._layout.events + 1), np.int64)
         with self._reporting():
+            ticks = np.arange(self.first_tick, self.ticks + 1, stride)
+            groups = np.zeros((len(ticks), split), np.int32)
+            events = np.zeros((len(ticks), self._layout.events + 1), np.int64)
+            agent_ticks = np.zeros(len(ticks), np.int64)
             for entry in self._entries():
                 counts = self._counts(entry)
                 since = entry.first - self.first_tick + np.arange(entry.frames)
                 shown = since % stride == 0
                 groups[since[shown] // stride] = counts[shown, :split]
-                np.add.at(events, np.maximum(since - 1, 0) // stride, counts[:, split:])
-        return Summary(ticks, groups, events[:, :-1], events[:, -1])
+                _add_by_row(agent_ticks, since // stride, counts[:, :split].sum(axis=1))
+                _add_by_row(events, np.maximum(since - 1, 0) // stride, counts[:, split:])
+        return Summary(ticks, groups, events[:, :-1], events[:, -1], agent_ticks)
+
+    def counts_at(self, tick: int) -> Array:
+        """What the summary says of a tick: each group's size, and each kind of event and the
+        commands of the step that led to it."""
+        entry = self._covering(self._valid(tick, self.ticks), tick + 1)[0]
+        with self._reporting():
+            counts: Array = self._counts(entry)[tick - entry.first]
+        return counts
 
     def first_difference(self, other: "Replay") -> int | None:
         """The first tick of both replays at which their states differ; None if there is none."""
@@ -280,10 +292,13 @@ class Replay:
 
     def _counts(self, entry: Entry) -> Array:
         """[frames, groups + kinds of event + 1]: the agents, the events and the commands."""
+        if self._last_counts and self._last_counts[0] == entry:
+            return self._last_counts[1]
         data, width = self._summary(entry), self._layout.groups + self._layout.events + 1
         require(len(data) == 4 * width * entry.frames, "a summary does not match its chunk")
         counts = np.frombuffer(data, "<i4").reshape(width, entry.frames).T
         require(counts.min() >= 0, "a summary has a negative count")
+        self._last_counts = entry, counts
         return counts
 
     def _chunk(self, entry: Entry) -> Chunk:
@@ -379,6 +394,12 @@ class Replay:
             raise ReplayError(
                 f"{self.path} needs more memory than this machine has free."
             ) from None
+
+
+def _add_by_row(totals: Array, rows: Array, values: Array) -> None:
+    """`np.add.at`, for `rows` that rise by 0 or 1."""
+    starts = np.flatnonzero(np.diff(rows, prepend=-1))
+    totals[rows[0] : rows[-1] + 1] += np.add.reduceat(values, starts, dtype=np.int64)
 
 
 class TickError(TerrariumError, IndexError):

@@ -61,11 +61,21 @@ class _Recording:
         return self._writer.path
 
     @property
+    def ticks_saved(self) -> int | None:
+        """The last tick that is in the file, if any is."""
+        entries = self._writer.entries
+        return entries[-1].first + entries[-1].frames - 1 if entries else None
+
+    @property
     def replay(self) -> Replay:
         """Every tick so far. It grows as the recording does."""
         if self._live is None:
             self._live = _LiveReplay(self._writer)
         return self._live
+
+    def flush(self) -> None:
+        """Put every tick so far into the file now. Doing so often makes it larger."""
+        self._writer.flush()
 
     def save(self, path: str | Path, *, force: bool = False) -> None:
         """Write a complete replay of the ticks so far, and go on recording."""
@@ -148,8 +158,9 @@ class Recorder(_Recording):
     ) -> None:
         super().__init__(sim.batch, 0, path, force, past, header)
         self.sim = sim
-        # The first state already shows what was done since the last tick.
-        self._stale = len(sim.pending_commands), len(sim.events) if sim.pending_commands else 0
+        # A first state already shows what was done since the last tick.
+        stale = 0 if past is not None else len(sim.pending_commands)
+        self._stale = stale, len(sim.events) if stale else 0
         self._listener = self._record_first
         sim.listeners.append(self._listener)
 

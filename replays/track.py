@@ -13,10 +13,20 @@ from .sections import Sections, ascending, numbers, records
 CUED = 1  # it is predicted to change as the first record with the same cue did
 REMEMBERS = 2  # or as it last did itself with that cue
 ABSOLUTE = 4  # a change is the new record, and not a difference
+BY_SLOT = 8  # the entries are stored slot by slot, which compresses better but takes a sort
 
 CUES = 64  # a cue stands for an agent's action, and whether it failed
-MAX_SURPRISES = 2**25  # in one track of a chunk
+# These keep a small file from asking for much work. The recorder ends a chunk in time.
+MAX_SURPRISE_BYTES = 2**23  # of one track's changed records, beyond one for each slot
+MAX_REMEMBERED = 2**17  # slots of a track that REMEMBERS
+MAX_CUED_WORDS = 2**27  # frames after the first × slots × the words of all cued tracks
 _GATHER_WORDS = 2**21  # the most to expand at once
+
+
+def order_by_slot(slots: Array, count: int) -> Array:
+    return slots.astype(np.min_scalar_type(count)).argsort(
+        kind="stable"
+    )  # small ones sort by radix
 
 
 class Slots:
@@ -86,9 +96,12 @@ class Track:
         mode, first, self._palette_bytes, self._places, self._entries = (
             sections.take() for _ in range(5)
         )
-        self._mode = mode[0] if len(mode) == 1 else -1
-        cued = self._mode in (CUED, CUED | REMEMBERS, CUED | ABSOLUTE, CUED | REMEMBERS | ABSOLUTE)
-        require(self._mode == 0 or (cued and slots.cues is not None), "a column has no valid mode")
+        require(len(mode) == 1 and mode[0] < 2 * BY_SLOT, "a column has no valid mode")
+        self._mode, self._by_slot = mode[0] & ~BY_SLOT, mode[0] & BY_SLOT
+        cued = self._mode & CUED and slots.cues is not None
+        require(self._mode == 0 or cued, "a column has no valid mode")
+        require(not self._mode & REMEMBERS or slots.count <= MAX_REMEMBERED, "a column is too long")
+        self.cued_words = -(-self._width // 8) if cued else 0
         self._first = records(first, slots.count, self._width, "first records")
         self._constant = not (self._width and (len(self._palette_bytes) or self._mode & ABSOLUTE))
         self._frame, self._values = 0, self._first  # where it was last read
@@ -145,10 +158,10 @@ class Track:
         if span.start == span.stop:
             return slots[span], self._palette[:0]
         rows, places = np.unique(slots[span], return_inverse=True)
-        sums = np.zeros((self._palette.shape[1], len(rows)), np.uint64)
-        for total, words in zip(sums, self._palette.T, strict=True):
-            np.add.at(total, places, words.take(entries[span]))
-        return rows, sums.T
+        words = self._palette.shape[1]
+        sums, cells = np.zeros(len(rows) * words, np.uint64), places[:, None] * words + range(words)
+        np.add.at(sums, cells.ravel(), self._palette.take(entries[span], axis=0).ravel())
+        return rows, sums.reshape(-1, words)
 
     @cached_property
     def _palette(self) -> Array:
@@ -162,12 +175,16 @@ class Track:
     def _surprises(self) -> tuple[Array, Array, Array]:
         """The frame, slot and palette entry of each change that was not as predicted."""
         cells, count = self.slots.frames * self.slots.count, len(self._palette)
-        places = ascending(self._places, cells, MAX_SURPRISES, "changes")
+        most = self.slots.count + MAX_SURPRISE_BYTES // self._width
+        places = ascending(self._places, cells, most, "changes")
         frames, slots = np.divmod(places, max(self.slots.count, 1))
         require(self.slots.changing(frames, slots).all(), "something changes while it is absent")
         entries = numbers(self._entries, count + 1, len(places), "changes") - 1
+        require(len(entries) == len(places), "its changes do not add up")
+        if self._by_slot:
+            entries[order_by_slot(slots, self.slots.count)] = entries.copy()
         new = np.flatnonzero(entries < 0)
-        require(len(entries) == len(places) and len(new) < count, "its changes do not add up")
+        require(len(new) < count, "its changes do not add up")
         entries[new] = np.arange(1, len(new) + 1)
         return frames, slots, entries
 

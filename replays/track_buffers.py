@@ -8,9 +8,9 @@ import numpy as np
 from ..engine.arrays import Array
 from .changes import LOOKUP_BITS
 from .sections import Section, planes, skips
-from .track import CUES, REMEMBERS
+from .track import BY_SLOT, CUES, MAX_SURPRISE_BYTES, REMEMBERS, order_by_slot
 
-SURPRISE_BYTES = 2**23  # a chunk ends when one track's changes could take more than this
+SMALL_WORLD = 255  # slots; up to here a chunk is made smaller at some cost in time
 _NEVER = 2**15 - 1  # the frame in which an entity that is still there departs
 
 
@@ -19,7 +19,7 @@ class TrackBuffers:
 
     def __init__(self, width: int, room: int, mode: int) -> None:
         self.shape = width, room, mode
-        self._limit = SURPRISE_BYTES // (width + 12)
+        self._limit = MAX_SURPRISE_BYTES // (width + 12)
         self._first = np.empty((room, width), np.uint8)
         self._shadow = np.empty(room * width + 8, np.uint8)
         self._palette = np.empty((self._limit + room + 1, -(-width // 8)), np.int64)
@@ -58,7 +58,8 @@ class TrackBuffers:
 
     def sections(self, frames: int, slots: int) -> Iterator[Section]:
         width, _, mode = self.shape
-        yield from ([bytes([mode])], [self._first[:slots]])
+        by_slot = slots <= SMALL_WORLD and mode & REMEMBERS
+        yield from ([bytes([mode | BY_SLOT if by_slot else mode])], [self._first[:slots]])
         surprises = self._surprises[: self._control["count"]]
         if not len(surprises):
             yield from ([], [b"\x01"], [b"\x01"])
@@ -68,7 +69,8 @@ class TrackBuffers:
         highest = np.maximum.accumulate(np.append(np.int32(0), entry))
         yield [self._palette[1 : highest[-1] + 1].view(np.uint8)[:, :width]]
         yield skips(frame.astype(np.int32 if frames * slots < 2**31 else np.int64) * slots + slot)
-        yield planes((entry + 1) * (entry <= highest[:-1]))
+        codes = (entry + 1) * (entry <= highest[:-1])
+        yield planes(codes[order_by_slot(slot, slots)] if by_slot else codes)
 
 
 class Fixed:

@@ -12,9 +12,9 @@ import numpy as np
 from ..engine.errors import TerrariumError
 from ..engine.history import Step
 from ..engine.state import State
-from .container import PREAMBLE, Kind, compressed_block, end_block, pack_checked
+from .container import PREAMBLE, Damage, Kind, compressed_block, end_block, pack_checked, unpack
 from .encoder import Encoder
-from .header import Layout
+from .header import check_header
 from .reader import Entry, Replay
 from .sections import framed
 
@@ -25,12 +25,16 @@ class Writer:
     """An earlier file of the same name is replaced only by a complete replay."""
 
     def __init__(self, path: str | Path, header: dict[str, Any], force: bool) -> None:
-        self.layout = Layout.of(header["schema"])
+        packed = pack_checked(header)
+        try:
+            self.layout = check_header(unpack(packed))
+        except Damage as error:
+            raise TerrariumError(f"This world cannot be recorded: {error}.") from None
         self.entries: list[Entry] = []
         self._encoder: Encoder | None = None
         self._first_tick: int = header["first_tick"]
         self._due = 0.0
-        start = PREAMBLE + compressed_block(Kind.HEADER, [pack_checked(header)])
+        start = PREAMBLE + compressed_block(Kind.HEADER, [packed])
         self._target = Path(path)
         self.path, self._file = _create(self._target, force)
         self.size = 0
