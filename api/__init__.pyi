@@ -41,6 +41,7 @@ from .lab.experiments.evaluators import BaseEvaluator as BaseEvaluator
 from .lab.experiments.evaluators import register_benchmark as register_benchmark
 from .lab.experiments.evaluators import unregister_benchmark as unregister_benchmark
 from .lab.experiments.scoring import score_replay as score_replay
+from .lab.experiments.sweep import sweep as sweep
 from .lab.training.train import train as train
 from .multi_agent import Agent as Agent
 from .multi_agent import Environment as Environment

@@ -15,8 +15,9 @@ NO_EVENTS = np.zeros(0, EVENT)
 class EventLog:
     """The events of the current tick in every world, each world's in the order they happened."""
 
-    def __init__(self, names: list[str]) -> None:
+    def __init__(self, names: list[str], worlds: int) -> None:
         self.names = names
+        self._worlds = np.arange(worlds)
         self._parts: list[Array] = []
 
     def code(self, name: str) -> int:
@@ -27,6 +28,7 @@ class EventLog:
 
     def emit(self, name: str, worlds: Any, **fields: Any) -> None:
         """Log an event in each of `worlds`. Fields are scalars, or arrays with a value for each."""
+        worlds = self._worlds[worlds] if np.size(worlds) else ()
         events = np.zeros(np.size(worlds), EVENT)
         for field, value in {"world": worlds, "x": -1, "y": -1, **fields}.items():
             events[field] = value

@@ -225,14 +225,23 @@ class Table:
     def check_bounds(self, keys: Any) -> None:
         """Refuse a value in the columns `keys` that would take a kernel out of an array."""
         for key in keys:
-            column = self.columns[key]
-            for name, (low, high) in column.bounds.items():
-                row = _first_outside(self.raw[key][name], low, high)
-                if row >= 0:
-                    raise TerrariumError(
-                        f"{self.kind} {self.ids[row]} has {column.name}.{name} = "
-                        f"{self.raw[key][name][row]}. It must be from {low} to {high}."
-                    )
+            if self.columns[key].bounds:
+                self._check(self.columns[key], self.raw[key], self.ids)
+
+    def check_saved(self, saved: dict[str, Array]) -> None:
+        """The same for rows that are not in the table yet."""
+        for column in self.columns.values():
+            if column.name in saved:
+                self._check(column, saved[column.name], saved[ID])
+
+    def _check(self, column: Column, records: Array, ids: Array) -> None:
+        for name, (low, high) in column.bounds.items():
+            row = _first_outside(records[name], low, high)
+            if row >= 0:
+                raise TerrariumError(
+                    f"{self.kind} {ids[row]} has {column.name}.{name} = {records[name][row]}. "
+                    f"It must be from {low} to {high}."
+                )
 
     def _column(self, component: Any) -> Column:
         if component not in self.columns:

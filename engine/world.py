@@ -46,7 +46,7 @@ class World:
         self.width, self.height = blueprint.width, blueprint.height
         self.pool = Pool(threads)
         self.generation = object()
-        self.events = EventLog(blueprint.events)
+        self.events = EventLog(blueprint.events, count)
         self.singletons = {
             key: column.default.repeat(count) for key, column in blueprint.singletons.items()
         }
@@ -244,6 +244,8 @@ class World:
                 continue
             if theirs is None or theirs.dtype != mine.dtype or theirs.shape != rows:
                 raise TerrariumError(f"The state does not fit this scenario: {name} differs.")
+        for kind, table in self.tables.items():
+            table.check_saved(state.tables[kind])
         ids = [state.tables[kind][ID] for kind in self.tables]
         every_id = np.concatenate(ids)
         next_id = state.singletons["Clock"]["next_id"][0]

@@ -17,6 +17,7 @@ from ..systems.policy.system import Policies
 from ..systems.senses import Senses
 from .policies import PolicyChoice, PolicySpec, choose_policies, make_policy
 from .scenario import Scenario
+from .schema import MAX_AGENTS
 
 MAX_WORLDS = 65_536
 MAX_BATCH_CELLS = 2**28  # with each map's padding
@@ -37,10 +38,11 @@ class Batch:
         seeds = _valid_seeds(seeds)
         blueprint = scenario.build()
         margin = 2 * blueprint.settings["perception"].radius + 24
-        most = int(MAX_BATCH_CELLS // ((blueprint.width + margin) * (blueprint.height + margin)))
-        if not 1 <= len(seeds) <= min(most, MAX_WORLDS):
-            limit = min(most, MAX_WORLDS)
-            raise TerrariumError(f"A batch of this scenario holds from 1 to {limit:,} worlds.")
+        cells = (blueprint.width + margin) * (blueprint.height + margin)
+        founders = sum(group.founders for group in blueprint.groups)
+        most = int(min(MAX_WORLDS, MAX_BATCH_CELLS // cells, MAX_AGENTS // max(founders, 1)))
+        if not 1 <= len(seeds) <= most:
+            raise TerrariumError(f"A batch of this scenario holds from 1 to {most:,} worlds.")
         if not 1 <= threads <= MAX_THREADS:
             raise TerrariumError(f"threads must be from 1 to {MAX_THREADS}, not {threads}.")
         self.scenario = scenario
@@ -65,10 +67,12 @@ class Batch:
         self.policies.assign(names.index(group), policy, mod)
         self.policy_specs[group] = spec
 
-    def reset(self, worlds: Array, seeds: Iterable[int]) -> None:
+    def reset(self, worlds: Any, seeds: Iterable[int]) -> None:
         """Start `worlds` afresh. The last tick's events stay readable."""
         world = self.world
-        seeds = _valid_seeds(seeds)
+        worlds, seeds = np.arange(world.count)[worlds], _valid_seeds(seeds)
+        if len(set(worlds.tolist())) != len(seeds) or len(worlds) != len(seeds):
+            raise TerrariumError("Give each world to reset once, with one seed for each.")
         world.wipe(worlds)
         world.seed[worlds] = seeds
         world.resetting = True

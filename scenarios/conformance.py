@@ -100,34 +100,42 @@ def check_conformance(
     def batch_of(*seeds: int) -> Batch:
         return Batch(scenario, seeds, policy=policy)
 
-    crowded = batch_of(seed + 1, seed + 2, seed + 3)
-    for _ in range(HEAD_START):
-        crowded.step()
-    crowded.reset(np.array([1]), [seed])
-    original = _Run("", batch_of(seed))
-    doubles = [_Run(REPEATABLE, batch_of(seed)), _Run(BATCHABLE, crowded, 1)]
-    _compare(original, doubles, 0, seed)
-    world, actions = original.batch.world, len(scenario.blueprint.actions)
-    for tick in range(ticks):
-        if tick in (min(11, ticks // 2), ticks // 2 + 1):
-            restored = batch_of(seed + 4)
-            restored.restore(0, world.view(private=True).copy())
-            doubles.insert(1, _Run(RESTORABLE, restored))
-        whim, pick = world.random(world.agents, "conformance", 2).T
-        orders = np.where(whim < WHIM, (pick * actions).astype(np.int64), UNDECIDED)
-        before = world.view().copy()
-        try:
-            original.step(orders)
-        finally:  # NaN is a likelier cause than whatever it made a later system raise
-            _check_finite(original, tick, seed)
-        for moment in original.moments[: original.observers]:
-            if column := before.difference(moment.state):
-                raise BrokenPromise(PASSIVE, tick, seed, moment.stage, column)
-        for run in doubles:
-            run.step(original.batch.schedule.actions if run.promise == BATCHABLE else orders)
-        _compare(original, doubles, tick, seed)
-        if progress:
-            progress(tick + 1)
+    # State hidden on a processor upsets a batch too, so batches are tried last.
+    for stage, batched in enumerate((False, True)):
+        original = _Run("", batch_of(seed))
+        if batched:
+            crowded = batch_of(seed + 1, seed + 2, seed + 3)
+            for _ in range(HEAD_START):
+                crowded.step()
+            crowded.reset([1], [seed])
+        doubles = [_Run(BATCHABLE, crowded, 1) if batched else _Run(REPEATABLE, batch_of(seed))]
+        _compare(original, doubles, 0, seed)
+        for tick in range(ticks):
+            if not batched and tick in (min(11, ticks // 2), ticks // 2 + 1):
+                restored = batch_of(seed + 4)
+                restored.restore(0, original.batch.world.view(private=True).copy())
+                doubles.append(_Run(RESTORABLE, restored))
+            _play_tick(original, doubles, tick, seed)
+            if progress:
+                progress((stage * ticks + tick + 1) // 2)
+
+
+def _play_tick(original: _Run, doubles: list[_Run], tick: int, seed: int) -> None:
+    world = original.batch.world
+    actions = len(world.blueprint.actions)
+    whim, pick = world.random(world.agents, "conformance", 2).T
+    orders = np.where(whim < WHIM, (pick * actions).astype(np.int64), UNDECIDED)
+    before = world.view().copy()
+    try:
+        original.step(orders)
+    finally:  # NaN is a likelier cause than whatever it made a later system raise
+        _check_finite(original, tick, seed)
+    for moment in original.moments[: original.observers]:
+        if column := before.difference(moment.state):
+            raise BrokenPromise(PASSIVE, tick, seed, moment.stage, column)
+    for run in doubles:
+        run.step(original.batch.schedule.actions if run.promise == BATCHABLE else orders)
+    _compare(original, doubles, tick, seed)
 
 
 def _compare(original: _Run, doubles: list[_Run], tick: int, seed: int) -> None:

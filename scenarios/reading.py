@@ -54,6 +54,7 @@ class Reader:
         self.resolved: dict[str, Any] = {}  # the data with every default filled in
         self.groups: dict[str, dict[str, Any]] = {}
         self._problems: dict[str, tuple[int, int]] = {}  # message -> its place in the order
+        self._strays: dict[Key, list[str]] = {}
         self._lines = cache(key_lines)
 
     def section(self, name: str, model: type[Model]) -> Model:
@@ -100,15 +101,19 @@ class Reader:
             raise Unreadable(self._report()) from None
 
     def unknown_key(self, key: Key, options: list[str]) -> None:
+        """Record a key that nothing claims. Its hint waits until every section is known."""
+        self._strays[key] = options
+
+    def _note_stray(self, key: Key, options: list[str]) -> None:
         name = str(key[-1])
         homes = [
             f"[{section}]" for section, model in self.sections.items() if name in model.model_fields
         ]
-        if name in self.sections[""].model_fields and len(key) > 1:
+        if "[]" in homes and len(key) > 1:
             hint = "It belongs at the top of the file, before the first [section]."
         else:
             hint = suggest(name, options)
-            if homes and not hint.startswith("Did you mean") and homes != ["[]"]:
+            if homes and not hint.startswith("Did you mean"):
                 hint = f"It belongs under {' or '.join(homes)}."
         self.note(key, f"there is no such setting. {hint}")
 
@@ -146,7 +151,7 @@ class Reader:
         return next((each for each in reversed(self.documents) if each.has(*key)), None)
 
     def raise_problems(self) -> None:
-        if self._problems:
+        if self._problems or self._strays:
             raise ScenarioError(self._report())
 
     def _with_files_read(
@@ -167,7 +172,9 @@ class Reader:
         return data
 
     def _report(self) -> str:
-        problems = sorted(self._problems, key=self._problems.__getitem__)
+        for key, options in self._strays.items():
+            self._note_stray(key, options)
+        problems = sorted(self._problems, key=lambda problem: (self._problems[problem], problem))
         hidden = len(problems) - MAX_REPORTED
         heading = [f"The scenario has {len(problems)} mistakes:"] * (len(problems) > 1)
         return "\n".join(heading + problems[:MAX_REPORTED] + [f"and {hidden} more."] * (hidden > 0))
