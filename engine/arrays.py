@@ -1,11 +1,18 @@
 """The array type of every signature."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 import numpy.typing as npt
 
 Array = npt.NDArray[Any]
+
+# Casts for kernels, typed as plain integers. Numba tests each signed index for being negative,
+# which an unsigned one is spared. Arithmetic that mixes `unsigned` with signed gives floats.
+unsigned = cast(Callable[[Any], int], np.uint64)
+unsigned32 = cast(Callable[[Any], int], np.uint32)
+signed = cast(Callable[[Any], int], np.int64)
 
 
 def as_bytes(rows: Array) -> Array:

@@ -1,6 +1,6 @@
 """Everything the mods of a scenario have declared."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from .arrays import Array
 from .errors import TerrariumError, unknown
 from .hooks import Hook
-from .schema import Column, Storage
+from .schema import Column, Key, Storage
 
 SHAPES = ("circle", "square", "triangle", "star", "diamond")
 
@@ -73,9 +73,9 @@ class Blueprint:
     height: int = 0
     # The most agents a world is expected to hold, if more than its founders. Sizes adapters' slots.
     population_limit: int = 0
-    kinds: dict[str, dict[Hashable, Column]] = field(default_factory=dict)
+    kinds: dict[str, dict[Key, Column]] = field(default_factory=dict)
     layers: dict[str, Layer] = field(default_factory=dict)
-    singletons: dict[Hashable, Column] = field(default_factory=dict)
+    singletons: dict[Key, Column] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)  # section -> its validated model
     events: list[str] = field(default_factory=list)
     causes: list[str] = field(default_factory=list)  # of death
@@ -135,7 +135,7 @@ class Blueprint:
         }
 
 
-def _describe(columns: dict[Hashable, Column]) -> dict[str, list[list[Any]]]:
+def _describe(columns: dict[Key, Column]) -> dict[str, list[list[Any]]]:
     """For each recorded column, its fields as [name, NumPy type string, shape]."""
     return {
         column.name: [

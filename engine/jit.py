@@ -1,5 +1,6 @@
 """Decorators that compile functions with Numba and cache them safely."""
 
+import contextlib
 import hashlib
 import os
 from collections.abc import Callable
@@ -40,7 +41,8 @@ def _compile(function: Function, **options: Any) -> Function:
     compiled.fingerprint = _fingerprint(function)
     usual_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE / compiled.fingerprint)
     try:
-        compiled.enable_caching()
+        with contextlib.suppress(RuntimeError):  # no folder is writable, so it compiles each time
+            compiled.enable_caching()
     finally:
         numba.config.CACHE_DIR = usual_folder
     return cast(Function, compiled)
@@ -50,7 +52,7 @@ def _fingerprint(function: Callable[..., Any]) -> str:
     here = Path(__file__)
     sources = [here.with_name(name) for name in ("jit.py", "simd.py", "lanes.py")]
     sources.append(Path(function.__code__.co_filename))
-    parts = [str(numba.config.BOUNDSCHECK), *map(_file_digest, sources)]
+    parts = [function.__module__, str(numba.config.BOUNDSCHECK), *map(_file_digest, sources)]
     for name, value in function.__globals__.items():
         if isinstance(value, numba.core.dispatcher.Dispatcher):
             if value.__module__ != function.__module__:

@@ -132,7 +132,7 @@ class Mirror:
         for entity in sorted(entities - self._handles.keys()):
             components = [
                 component.detach() if isinstance(component, RowView) else component
-                for component in esper.components_for_entity(entity)
+                for component in _components_of(entity)
             ]
             table = self._table_for(components)
             table.spawn(self._index, *components, ids=np.array([entity]))
@@ -148,7 +148,7 @@ class Mirror:
     def _adopt_components(self, handle: Handle) -> None:
         table, entity = handle.table, handle.entity
         kept = set()
-        for component in esper.components_for_entity(entity):
+        for component in _components_of(entity):
             if isinstance(component, RowView):
                 if component._handle is handle:
                     kept.add(component._component)
@@ -213,6 +213,10 @@ def mirrored(processor: esper.Processor) -> Callable[[World], None]:
         world.focus = None
 
     return process
+
+
+def _components_of(entity: int) -> tuple[Any, ...]:
+    return esper.components_for_entity(entity)
 
 
 def _undeclared(component: type, kind: str) -> TerrariumError:

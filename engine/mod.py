@@ -1,7 +1,7 @@
 """What a mod's `setup(mod)` is given. The default rules are declared through it too."""
 
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 import esper
@@ -13,7 +13,7 @@ from .errors import TerrariumError, unknown
 from .hooks import CORE, Hook
 from .mirror import mirrored
 from .schedule import DECIDING_SYSTEM, System
-from .schema import Column, Storage, default_of, record_of
+from .schema import Column, Key, Storage, default_of, record_of
 from .settings import Settings
 from .table import Rows
 from .world import World
@@ -304,7 +304,7 @@ def _claim(what: str, name: str, taken: Sequence[str] | Mapping[str, Any]) -> No
 
 def _column(
     component: Any, optional: bool, storage: Storage, bounds: Mapping[str, tuple[int, int]]
-) -> tuple[Hashable, Column]:
+) -> tuple[Key, Column]:
     default = default_of(component) if isinstance(component, type) else component
     record = record_of(default, optional)
     return type(default), Column(type(default).__name__, record, storage, optional, bounds)

@@ -47,7 +47,8 @@ class ModSource:
             )
         except Exception as error:
             raise blame(self.name, "its import", error) from error
-        setup, offers = getattr(found, "setup", found), getattr(found, "__offers__", Offers())
+        setup = getattr(found, "setup", found)
+        offers: Offers = getattr(found, "__offers__", None) or Offers()
         if not (callable(setup) or offers):
             raise TerrariumError(f"{self.location} is not a mod: add `def setup(mod):` to it.")
 

@@ -19,10 +19,10 @@ class Handle:
     @property
     def row(self) -> int:
         if self.offset is not None:
-            row: int = self.table.starts.item(self.world) + self.offset
+            row = int(self.table.starts.item(self.world)) + self.offset
             if row < len(self.table) and self.table.ids.item(row) == self.entity:
                 return row
-        row = self.table.find(self.world, self.entity).item()  # a view kept from an earlier tick
+        row = int(self.table.find(self.world, self.entity)[0])  # a view kept from an earlier tick
         if row < 0:
             raise TerrariumError(f"Entity {self.entity} no longer exists.")
         return row

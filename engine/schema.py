@@ -20,6 +20,7 @@ Float32 = Annotated[float, np.float32]
 PRESENT = "present"  # the extra field of an optional component
 
 Component = TypeVar("Component")
+Key = type | str  # of a column: a component's class, or a name
 
 
 class Storage(Enum):
@@ -96,7 +97,8 @@ def _number_type(component: type, name: str, hint: Any) -> np.dtype[Any]:
     if typing.get_origin(hint) is Annotated:
         hint = typing.get_args(hint)[1]
     if hint in (bool, int, float) or (isinstance(hint, type) and issubclass(hint, np.number)):
-        return np.dtype(hint)
+        number: np.dtype[Any] = np.dtype(hint)
+        return number
     raise TerrariumError(
         f"{component.__name__}.{name} has the type {getattr(hint, '__name__', hint)}, which cannot "
         "be stored. Use bool, int, float, or a tuple of one of them with a default of fixed length."

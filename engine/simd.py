@@ -143,7 +143,7 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        where = address(context, builder, array, *values, ir.IntType(8))
+        where = address(context, builder, array, values[0], values[1], ir.IntType(8))
         builder.call(fetch, [where, _INT32(0), _INT32(3), _INT32(1)])
 
     return types.void(array, types.int64), emit

@@ -1,6 +1,6 @@
 """All entities of one kind, across a batch of worlds."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from .arrays import Array, as_bytes
 from .errors import TerrariumError, unknown
 from .jit import lean_kernel
-from .schema import PRESENT, Column, Storage
+from .schema import PRESENT, Column, Key, Storage
 from .simd import move_bytes
 
 ID, WORLD = "id", "world"  # the keys of the two columns that every table has
@@ -17,13 +17,13 @@ MAX_ID = 2**31 - 1
 _NOWHERE = np.zeros(0, np.uint8)
 
 
-class _Trimmed(dict[Hashable, Array]):
+class _Trimmed(dict[Key, Array]):
     """Each column cut to the rows in use, when it is first asked for."""
 
-    def __init__(self, storage: dict[Hashable, Array], length: int) -> None:
+    def __init__(self, storage: dict[Key, Array], length: int) -> None:
         self._storage, self._length = storage, length
 
-    def __missing__(self, key: Hashable) -> Array:
+    def __missing__(self, key: Key) -> Array:
         column = self[key] = self._storage[key][: self._length]
         return column
 
@@ -31,13 +31,13 @@ class _Trimmed(dict[Hashable, Array]):
 class Rows:
     """Entities outside their table, about to arrive or just gone. `rows[Needs]`, `rows["id"]`."""
 
-    def __init__(self, records: Array, columns: dict[Hashable, Column]) -> None:
+    def __init__(self, records: Array, columns: dict[Key, Column]) -> None:
         self.records, self._columns = records, columns
 
     def __len__(self) -> int:
         return len(self.records)
 
-    def __getitem__(self, key: Hashable) -> Array:
+    def __getitem__(self, key: Key) -> Array:
         return self.records[self._columns[key].name]
 
 
@@ -51,18 +51,18 @@ class Table:
     def __init__(
         self,
         kind: str,
-        columns: dict[Hashable, Column],
+        columns: dict[Key, Column],
         clock: Array,
         on_pending: Callable[[], None],
         on_reallocate: Callable[[], None],
     ) -> None:
         self.kind = kind
-        self.columns: dict[Hashable, Column] = {}
-        self.storage: dict[Hashable, Array] = {}  # the columns with their unused rows: see `Launch`
+        self.columns: dict[Key, Column] = {}
+        self.storage: dict[Key, Array] = {}  # the columns with their unused rows: see `Launch`
         # The columns without the checks that `table[component]` switches on. Only for code that
         # keeps every bound and index right itself.
         self.raw = _Trimmed(self.storage, 0)
-        self.lent: set[Hashable] = set()
+        self.lent: set[Key] = set()
         self.starts = np.zeros(len(clock) + 1, np.int64)  # world w has rows starts[w]:starts[w + 1]
         self.version = 0  # grows whenever rows move
         self.revisions = np.zeros(len(clock), np.int64)  # the same, per world
@@ -90,18 +90,18 @@ class Table:
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, component: Hashable) -> Array:
+    def __getitem__(self, component: Key) -> Array:
         """The column of `component`, to read or write: `agents[Needs]["thirst"] -= 0.1`."""
         if component not in self.lent:
             self._column(component)
             self.lent.add(component)
         return self.raw[component]
 
-    def __contains__(self, component: Hashable) -> bool:
+    def __contains__(self, component: Key) -> bool:
         return component in self.columns
 
-    def stored(self, *keys: Hashable) -> tuple[Array, ...]:
-        """These columns of `storage`."""
+    def stored(self, *keys: Key) -> Any:
+        """A tuple of these columns of `storage`."""
         return tuple(self.storage[key] for key in keys)
 
     def counts(self) -> Array:
@@ -163,7 +163,7 @@ class Table:
             return np.array([rows], np.int64)
         return np.atleast_1d(np.arange(self._length)[rows])
 
-    def add_column(self, key: Hashable, column: Column) -> None:
+    def add_column(self, key: Key, column: Column) -> None:
         """Add a column to a table that is in use, or put one back to its default."""
         self._add_columns({key: column})
 
@@ -282,7 +282,7 @@ class Table:
         self.check_bounds(self.columns)
         return rows
 
-    def _add_columns(self, columns: dict[Hashable, Column]) -> None:
+    def _add_columns(self, columns: dict[Key, Column]) -> None:
         self.columns = self.columns | columns
         for key, column in columns.items():
             self.storage[key] = column.default.repeat(self.capacity)

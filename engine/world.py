@@ -1,6 +1,6 @@
 """The state of a batch of worlds. One world is a batch of one."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, TypeVar, cast
@@ -13,7 +13,7 @@ from .errors import TerrariumError, unknown
 from .events import EventLog
 from .pool import Pool
 from .random import fill_uniform, purpose
-from .schema import Column, Int8, Storage
+from .schema import Column, Int8, Key, Storage
 from .state import State
 from .table import ID, MAX_ID, Rows, Table
 
@@ -93,7 +93,7 @@ class World:
         self.lent_layers.add(name)
         return self.raw_layers[name]
 
-    def singleton(self, component: Hashable) -> Array:
+    def singleton(self, component: Key) -> Array:
         """The component that each world has once: a record per world."""
         if component not in self.singletons:
             names = (column.name for column in self.blueprint.singletons.values())

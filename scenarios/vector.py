@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..components import Reward, Team, Turn
-from ..engine.arrays import Array
+from ..engine.arrays import Array, signed, unsigned, unsigned32
 from ..engine.errors import TerrariumError
 from ..engine.jit import lean_kernel
 from ..engine.launch import Launch
@@ -241,15 +241,11 @@ class VectorEnv:
             )
         self._seated_version = world.agents.version
 
-    def _desk(self, world: World) -> tuple["_Desk"]:
-        agents = world.agents
-        return (
-            _Desk(
-                *(agents.starts, *agents.stored(ID, Team, Reward, Turn, SLOT), world.clock),
-                *(self._controlled, self._actions.ravel(), self._chosen, self._rows, self._done),
-                *(self._slots, self.slots, len(self.action_names), self.scenario.ticks),
-            ),
-        )
+    def _desk(self, world: World) -> tuple[_Desk]:
+        columns = world.agents.starts, *world.agents.stored(ID, Team, Reward, Turn, SLOT)
+        buffers = self._controlled, self._actions.ravel(), self._chosen, self._rows, self._done
+        sizes = self.slots, len(self.action_names), self.scenario.ticks
+        return (_Desk._make((*columns, world.clock, *buffers, self._slots, *sizes)),)
 
     def _view(self, buffer: Array) -> Array:
         return buffer[: self._total].reshape(self.worlds, self.slots, buffer.shape[1])
@@ -272,9 +268,9 @@ class VectorEnv:
 @lean_kernel
 def _gather(_: int, __: int, desk: _Desk) -> int:
     """From slots' actions to agents'. Returns a slot whose action is out of range, or -1."""
-    for row in range(np.uint64(desk.starts[-1])):
+    for row in range(unsigned(desk.starts[-1])):
         slot = desk.held[row]
-        desk.chosen[row] = action = UNDECIDED if slot < 0 else desk.actions[np.uint32(slot)]
+        desk.chosen[row] = action = UNDECIDED if slot < 0 else desk.actions[unsigned32(slot)]
         if slot >= 0 and not 0 <= action < desk.action_count:
             return int(slot)
     return -1
@@ -286,7 +282,7 @@ def _assign(_: int, __: int, desk: _Desk) -> bool:
     slots, beyond = desk.slots, len(desk.actions)
     for world in range(len(desk.clock)):
         free, stop = world * desk.width, (world + 1) * desk.width
-        for row in range(np.uint64(desk.starts[world]), np.uint64(desk.starts[world + 1])):
+        for row in range(unsigned(desk.starts[world]), unsigned(desk.starts[world + 1])):
             group = desk.team[row].group
             if desk.held[row] < 0 and desk.controlled[group]:
                 while free < stop and (
@@ -297,9 +293,9 @@ def _assign(_: int, __: int, desk: _Desk) -> bool:
                     return False
                 desk.held[row] = free
             if desk.held[row] < 0:
-                desk.rows[row] = beyond + np.int64(row)
+                desk.rows[row] = beyond + signed(row)
             else:
-                slot = desk.rows[row] = np.uint32(desk.held[row])
+                slot = desk.rows[row] = unsigned32(desk.held[row])
                 slots.alive[slot], slots.agent_id[slot] = True, desk.ids[row]
                 slots.group[slot] = group
     return True
@@ -309,7 +305,7 @@ def _assign(_: int, __: int, desk: _Desk) -> bool:
 def _report(_: int, __: int, desk: _Desk) -> bool:
     """Report the living. Returns whether any world's episode is over."""
     slots, any_done = desk.slots, False
-    for slot in range(np.uint64(len(desk.actions))):
+    for slot in range(unsigned(len(desk.actions))):
         slots.reward[slot] = slots.group_reward[slot] = 0
         slots.terminated[slot] = slots.truncated[slot] = False
     for world in range(len(desk.clock)):
@@ -317,11 +313,11 @@ def _report(_: int, __: int, desk: _Desk) -> bool:
         if ending == Ending.RUNNING.value and desk.clock[world].tick >= desk.ticks:
             ending = Ending.TRUNCATED.value
         anyone = False
-        for row in range(np.uint64(desk.starts[world]), np.uint64(desk.starts[world + 1])):
+        for row in range(unsigned(desk.starts[world]), unsigned(desk.starts[world + 1])):
             if desk.held[row] < 0:
                 anyone |= desk.controlled[desk.team[row].group]
                 continue
-            anyone, slot, earned = True, np.uint32(desk.held[row]), desk.reward[row]
+            anyone, slot, earned = True, unsigned32(desk.held[row]), desk.reward[row]
             slots.reward[slot], slots.group_reward[slot] = earned.own, earned.group
             if own := desk.turn[row].ending or ending:
                 slots.terminated[slot] = own == Ending.TERMINATED.value

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from ..components import Food, Genome, Parents, Position, Sight, Team
-from ..engine.arrays import Array
+from ..engine.arrays import Array, unsigned, unsigned32
 from ..engine.events import write_event
 from ..engine.history import EVENT
 from ..engine.jit import lean_kernel
@@ -121,7 +121,7 @@ def _free_place(
 @lean_kernel
 def _is_due(item: Any, tick: int) -> bool:
     # As unsigned, a negative tick is never reached.
-    return bool((not item.standing) & (np.uint32(item.returns_at) <= np.uint32(tick)))
+    return bool((not item.standing) & (unsigned32(item.returns_at) <= unsigned32(tick)))
 
 
 @lean_kernel
@@ -142,7 +142,7 @@ def _return_food(
     returned = starts[first]
     for world in range(first, stop):
         now, due = clock[world], False
-        for row in range(np.uint64(starts[world]), np.uint64(starts[world + 1])):
+        for row in range(unsigned(starts[world]), unsigned(starts[world + 1])):
             due |= _is_due(food[row], now.tick)
         for row in range(starts[world], starts[world + 1] if due else 0):
             item = food[row]

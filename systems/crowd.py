@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.arrays import Array
+from ..engine.arrays import Array, unsigned, unsigned32
 from ..engine.jit import lean_kernel
 from ..engine.random import below, purpose
 from .grid import LAST_ADJACENT, LAST_ORTHOGONAL, OWN_CELL, Grid, View, cell_at
@@ -29,8 +29,8 @@ def make_crowd(cells: int, rows: int) -> Crowd:
 @lean_kernel
 def vacate(crowd: Crowd, start: int, stop: int) -> None:
     """Empty the cells on which these rows were last seated."""
-    for row in range(np.uint64(start), np.uint64(stop)):
-        crowd.firsts[np.uint32(crowd.seats[row].cell)] = 0
+    for row in range(unsigned(start), unsigned(stop)):
+        crowd.firsts[unsigned32(crowd.seats[row].cell)] = 0
         crowd.seats[row].cell = 0  # in the padding
 
 
@@ -40,16 +40,16 @@ def seat_agents(
 ) -> None:
     """Index the agents of the worlds from `first` to before `stop`."""
     vacate(crowd, starts[first], starts[stop])
-    rows = range(np.uint64(starts[first]), np.uint64(starts[stop]))
+    rows = range(unsigned(starts[first]), unsigned(starts[stop]))
     for row in rows:
-        cell = np.uint64(cell_at(grid, worlds[row], position[row].x, position[row].y))
+        cell = unsigned(cell_at(grid, worlds[row], position[row].x, position[row].y))
         seat, leader = crowd.seats[row], crowd.firsts[cell]
         seat.cell, seat.place, seat.size = cell, 0, 1
         if leader:
             seat.place, seat.size = crowd.seats[leader - 1].size, 0
             crowd.seats[leader - 1].size += 1
         else:
-            crowd.firsts[cell] = row + np.uint64(1)
+            crowd.firsts[cell] = row + unsigned(1)
     cursor = starts[first]
     for row in rows:
         seat = crowd.seats[row]
@@ -57,7 +57,7 @@ def seat_agents(
         cursor += seat.size
         if seat.place:
             place = crowd.seats[crowd.firsts[seat.cell] - 1].start + seat.place
-        crowd.members[np.uint64(place)] = row
+        crowd.members[unsigned(place)] = row
 
 
 @lean_kernel
@@ -73,10 +73,10 @@ def seats_are_current(crowd: Crowd, grid: Grid, worlds: Array, position: Array) 
 @lean_kernel
 def occupants(crowd: Crowd, cell: int) -> tuple[int, int]:
     """Where in `crowd.members` the agents on a cell start, and how many they are."""
-    first = crowd.firsts[np.uint64(cell)]
+    first = crowd.firsts[unsigned(cell)]
     if first == 0:
         return 0, 0
-    seat = crowd.seats[np.uint64(first - 1)]
+    seat = crowd.seats[unsigned(first - 1)]
     return seat.start, seat.size
 
 
@@ -85,7 +85,7 @@ def nearest_adjacent(crowd: Crowd, view: View, row: int, now: Any, entity: int) 
     """The row of the nearest adjacent agent, drawn fairly among ties; -1 if there is none."""
     cell, anyone = crowd.seats[row].cell, 0
     for rank in range(OWN_CELL + 1, LAST_ADJACENT + 1):
-        anyone |= crowd.firsts[np.uint64(cell + view.steps[rank])]
+        anyone |= crowd.firsts[unsigned(cell + view.steps[rank])]
     if (anyone == 0) & (crowd.seats[row].size == 1):
         return -1
     start, size = occupants(crowd, cell)

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from ..components import Emotions, Needs, Position, Reward, Turn
-from ..engine.arrays import Array
+from ..engine.arrays import Array, signed, unsigned, unsigned32
 from ..engine.errors import TerrariumError
 from ..engine.events import write_event
 from ..engine.history import EVENT
@@ -96,11 +96,11 @@ def _settle(
 ) -> tuple[int, int]:
     """Returns the number of deaths, and a row that holds NaN or -1."""
     deaths = 0
-    for row in range(np.uint64(start), np.uint64(stop)):
-        needs, turn, weights = all_needs[row], turns[row], settings[np.uint32(worlds[row])]
+    for row in range(unsigned(start), unsigned(stop)):
+        needs, turn, weights = all_needs[row], turns[row], settings[unsigned32(worlds[row])]
         everything = needs.hunger + needs.thirst + needs.energy + needs.health
         if not math.isfinite(everything + reward[row].own + reward[row].group):
-            return deaths, np.int64(row)  # type: ignore[return-value]
+            return deaths, signed(row)
         needs.hunger, needs.thirst = clamped(needs.hunger), clamped(needs.thirst)
         needs.energy, needs.health = clamped(needs.energy), clamped(needs.health)
         earned = wellbeing(needs, weights) - turn.wellbeing

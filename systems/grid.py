@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.arrays import Array
+from ..engine.arrays import Array, signed, unsigned
 from ..engine.jit import lean_kernel
 from ..engine.simd import count_bits, on_stack, trailing_zeros
 
@@ -116,8 +116,8 @@ def find_nearest(best: Any, tiles: Array, marks: Array, grid: Grid, view: View, 
     top = total = 0
     for row in range(side):
         for column in range(side):
-            tile = np.uint64(corner + row * (grid.pitch >> 3) + column)
-            bits = tiles[tile] & view.discs[np.uint64(disc)]
+            tile = unsigned(corner + row * (grid.pitch >> 3) + column)
+            bits = tiles[tile] & view.discs[unsigned(disc)]
             pending[top], pending[top + 1] = bits, disc * 64
             top += 2 * (bits != 0)
             total += count_bits(bits)
@@ -128,13 +128,13 @@ def find_nearest(best: Any, tiles: Array, marks: Array, grid: Grid, view: View, 
         cell, found, rank = cell_at(grid, world, x, y), 0, OWN_CELL
         while found < count:
             best[found] = rank
-            found += marks[np.uint64(cell + view.steps[np.uint64(rank)])] != 0
+            found += marks[unsigned(cell + view.steps[unsigned(rank)])] != 0
             rank += 1
         return
     top = 0
     for _ in range(total):
         bits = pending[top]
-        rank = np.int64(view.ranks[np.uint64(pending[top + 1] + trailing_zeros(bits))])
+        rank = signed(view.ranks[unsigned(pending[top + 1] + trailing_zeros(bits))])
         bits &= bits - 1
         pending[top] = bits
         top += 2 * (bits == 0)

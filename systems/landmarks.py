@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.arrays import Array
+from ..engine.arrays import Array, unsigned
 from ..engine.jit import lean_kernel
 from ..engine.simd import count_bits, trailing_zeros
 from .grid import Grid, View, bit_at, cell_at, find_nearest, tile_at
@@ -60,7 +60,7 @@ def _forget_around(landmarks: Landmarks, grid: Grid, cell: int) -> None:
 def _forget(landmarks: Landmarks, first_cell: int, stop_cell: int) -> None:
     slots = landmarks.memo.shape[1]
     flat = landmarks.memo.flat
-    for index in range(np.uint64(first_cell * slots), np.uint64(stop_cell * slots)):
+    for index in range(unsigned(first_cell * slots), unsigned(stop_cell * slots)):
         flat[index] = 0
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..components import Action, Needs, Position, Turn
-from ..engine.arrays import Array
+from ..engine.arrays import Array, unsigned, unsigned32
 from ..engine.jit import lean_kernel
 from ..engine.launch import Launch
 from ..engine.schedule import System
@@ -72,12 +72,12 @@ def _move(
     grid: Grid,
 ) -> None:
     # Written as arithmetic, because a branch on the action would be mispredicted half the time.
-    for row in range(np.uint64(start), np.uint64(stop)):
-        world, x, y = np.uint32(worlds[row]), position[row].x, position[row].y
+    for row in range(unsigned(start), unsigned(stop)):
+        world, x, y = unsigned32(worlds[row]), position[row].x, position[row].y
         verb, energy = verbs[action[row].code], needs[row].energy
         wants = (verb < MOVES) & (not turn[row].handled)
         dx, dy = _STEPS[0, verb & 7], _STEPS[1, verb & 7]
-        there = ground[np.uint64(cell_at(grid, world, x + dx, y + dy))]
+        there = ground[unsigned(cell_at(grid, world, x + dx, y + dy))]
         cost = step_cost(there, settings[world])
         goes = wants & ((there & BLOCKED) == 0) & can_pay(energy, cost)
         position[row].x, position[row].y = x + dx * goes, y + dy * goes

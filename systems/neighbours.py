@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.arrays import Array
+from ..engine.arrays import Array, signed, unsigned, unsigned32
 from ..engine.jit import lean_kernel
 from ..engine.lanes import lane_bits, load_lanes, splat, store_lanes
 from ..engine.simd import LANES, on_stack, trailing_zeros
@@ -73,12 +73,12 @@ def are_kin(ids: Array, parents: Array, row: Any, other: Any) -> bool:
 @lean_kernel
 def _remembers(memory: Array, row: Any, entity: int) -> bool:
     length = memory.shape[1]
-    return bool(lane_bits(load_lanes(memory, np.int64(row) * length, length) == splat(entity)))
+    return bool(lane_bits(load_lanes(memory, signed(row) * length, length) == splat(entity)))
 
 
 @lean_kernel
 def _meet(out: Neighbours, people: People, row: Any, slot: int, other: Any, rank: int) -> None:
-    out.ranks[row, np.uint64(slot)] = rank
+    out.ranks[row, unsigned(slot)] = rank
     out.ties[row] |= (
         (people.team[row].id == people.team[other].id)
         | are_kin(people.ids, people.parents, row, other) << 1
@@ -93,7 +93,7 @@ def _look_outwards(out: Neighbours, people: People, crowd: Crowd, view: View, ro
     for rank in range(OWN_CELL, view.nothing):
         start, size = occupants(crowd, crowd.seats[row].cell + view.steps[rank])
         for member in range(start, start + size):
-            other = np.uint32(crowd.members[np.uint64(member)])
+            other = unsigned32(crowd.members[unsigned(member)])
             if other != row:
                 _meet(out, people, row, found, other, rank)
                 found += 1
@@ -131,7 +131,7 @@ def _compare_all(
                 seeing &= seeing - 1
                 me, other = first + lane, best[slot * LANES + lane] & FIELD
                 dy, dx = middle + ys[other] - ys[me], middle + xs[other] - xs[me]
-                rank = view.by_offset[np.uint64(dy), np.uint64(dx)]
+                rank = view.by_offset[unsigned(dy), unsigned(dx)]
                 _meet(out, people, rows[me], slot, rows[other], rank)
 
 
@@ -140,17 +140,17 @@ def _sort_into_bins(
     bins: Bins, people: People, world: int, bits: int, across: int, total: int
 ) -> None:
     ends, position = bins.ends[world], people.position
-    rows = range(np.uint64(people.starts[world]), np.uint64(people.starts[world + 1]))
+    rows = range(unsigned(people.starts[world]), unsigned(people.starts[world + 1]))
     for index in range(total + 2):
         ends[index] = 0
     for row in rows:
-        ends[np.uint64(2 + (position[row].y >> bits) * across + (position[row].x >> bits))] += 1
+        ends[unsigned(2 + (position[row].y >> bits) * across + (position[row].x >> bits))] += 1
     ends[0] = ends[1] = people.starts[world]
     for index in range(2, total + 2):
         ends[index] += ends[index - 1]
     for row in rows:
-        index = np.uint64(1 + (position[row].y >> bits) * across + (position[row].x >> bits))
-        bins.rows[np.uint32(ends[index])] = row
+        index = unsigned(1 + (position[row].y >> bits) * across + (position[row].x >> bits))
+        bins.rows[unsigned32(ends[index])] = row
         ends[index] += 1
 
 
@@ -186,14 +186,14 @@ def find_neighbours(
     for world in range(first, stop):
         if not wanted[world]:
             continue
-        for row in range(np.uint64(people.starts[world]), np.uint64(people.starts[world + 1])):
+        for row in range(unsigned(people.starts[world]), unsigned(people.starts[world + 1])):
             out.ties[row] = 0
             for slot in range(nearest):
-                ranks[np.int64(row) * nearest + slot] = view.nothing
+                ranks[signed(row) * nearest + slot] = view.nothing
         bits = _bin_bits(grid, people.starts[world + 1] - people.starts[world])
         across, down = (grid.width - 1 >> bits) + 1, (grid.height - 1 >> bits) + 1
         _sort_into_bins(bins, people, world, bits, across, across * down)
-        ends, span = bins.ends[world], np.uint32((1 << bits) + 2 * grid.pad)
+        ends, span = bins.ends[world], unsigned32((1 << bits) + 2 * grid.pad)
         for bin_y in range(down):
             for bin_x in range(across):
                 start, end = ends[bin_y * across + bin_x], ends[bin_y * across + bin_x + 1]
@@ -204,14 +204,14 @@ def find_neighbours(
                     if not (0 <= near_x < across and 0 <= near_y < down):
                         continue
                     near = near_y * across + near_x
-                    for place in range(np.uint64(ends[near]), np.uint64(ends[near + 1])):
+                    for place in range(unsigned(ends[near]), unsigned(ends[near + 1])):
                         if count > MAX_CANDIDATES:
                             break
                         row = bins.rows[place]
                         x, y = people.position[row].x - left, people.position[row].y - bottom
                         rows[count], xs[count], ys[count] = row, x, y
                         tags[count] = (y << FIELD_BITS | x) << FIELD_BITS | count
-                        count += (np.uint32(x) < span) & (np.uint32(y) < span)
+                        count += (unsigned32(x) < span) & (unsigned32(y) < span)
                 if count <= MAX_CANDIDATES:
                     _compare_all(out, people, view, (rows, xs, ys, tags), end - start, count)
                 else:

@@ -107,7 +107,7 @@ class Perception(System):
         patch = (0,) * (2 * blueprint.settings["perception"].patch_radius + 1)
         return (
             senses.wanted,
-            Bodies(*columns, emotions.view(np.float32), genome["genes"]),
+            Bodies._make((*columns, emotions.view(np.float32), genome["genes"])),
             *(self._neighbours, world.clock, world.settings("movement"), world.settings("effects")),
             *(space.ground, space.food, space.water, space.grid, space.view),
             Offsets(*(layout[name].start if name in layout else -1 for name in Offsets._fields)),

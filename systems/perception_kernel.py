@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.arrays import Array
+from ..engine.arrays import Array, signed, unsigned, unsigned32
 from ..engine.jit import lean_kernel
 from ..engine.simd import LANES, copy_four, copy_lanes, on_stack, prefetch, square_flags, store_bits
 from .grid import LAST_ADJACENT, MAX_NEAREST, OWN_CELL, Grid, View, cell_at
@@ -92,7 +92,7 @@ def _write_slots(out: Array, at: int, ranks: Any, view: View, sight: float) -> N
 def _by_move(patch: int, side: int) -> int:
     patch >>= (side // 2 - 1) * (side + 1)
     square = (patch & 7) | (patch >> side & 7) << 3 | (patch >> 2 * side & 7) << 6
-    return int(_BY_MOVE[np.uint64(square)])  # type: ignore[index]
+    return int(_BY_MOVE[unsigned(square)])  # type: ignore[index]
 
 
 @lean_kernel
@@ -129,14 +129,14 @@ def perceive(
     ranks, nearest, side = on_stack(np.int64, MAX_NEAREST), len(view.nearest), len(patch)
     actions, genes, floats = out_masks.shape[1], bodies.genes.shape[1], out.flat
     time_of_day, sine, cosine = -1, np.float32(0), np.float32(0)
-    for row in range(np.uint64(start), np.uint64(stop)):
-        world, needs = np.uint32(bodies.worlds[row]), bodies.needs[row]
+    for row in range(unsigned(start), unsigned(stop)):
+        world, needs = unsigned32(bodies.worlds[row]), bodies.needs[row]
         if not wanted[world]:
             continue
         where = (world, bodies.position[row].x, bodies.position[row].y)
         cell, base = cell_at(grid, *where), out_rows[row] * out.shape[1]
         sight, hunger, energy = bodies.sight[row].radius, needs.hunger, needs.energy
-        soon = min(row + np.uint64(LOOK_AHEAD), np.uint64(stop - 1))
+        soon = min(row + unsigned(LOOK_AHEAD), unsigned(stop - 1))
         there = cell_at(grid, bodies.worlds[soon], bodies.position[soon].x, bodies.position[soon].y)
         prefetch(water.memo, there * nearest)
         prefetch(food.memo, there * nearest)
@@ -162,7 +162,7 @@ def perceive(
             nearest_landmarks(ranks, water, grid, view, where)
             _write_slots(out, base + at.water, ranks, view, sight)
         for slot in range(nearest):
-            ranks[slot] = neighbours.ranks.flat[np.int64(row) * nearest + slot]
+            ranks[slot] = neighbours.ranks.flat[signed(row) * nearest + slot]
         company, ties = ranks[0] <= LAST_ADJACENT, neighbours.ties[row]
         if sight < view.radius:
             for slot in range(nearest):
@@ -173,13 +173,13 @@ def perceive(
         corner = cell - side // 2 * (grid.pitch + 1)
         blocked = square_flags(ground, corner, grid.pitch, patch, BLOCKED)
         rough = square_flags(ground, corner, grid.pitch, patch, ROUGH)
-        by_water = (ground[np.uint64(cell)] & SHORE) != 0
+        by_water = (ground[unsigned(cell)] & SHORE) != 0
         if at.blocked >= 0:
             _write_bits(out, base + at.blocked, blocked, side * side)
         if at.rough >= 0:
             _write_bits(out, base + at.rough, rough, side * side)
         if at.emotions >= 0:
-            copy_lanes(out, base + at.emotions, bodies.emotions, 5 * np.int64(row), 5)
+            copy_lanes(out, base + at.emotions, bodies.emotions, 5 * signed(row), 5)
         if at.social >= 0:
             _write_bits(out, base + at.social, ties, 4 * nearest)
 
@@ -193,7 +193,7 @@ def perceive(
         if at.previous_action >= 0:
             _write_one_hot(out, base + at.previous_action, bodies.action[row].code, actions)
         if at.genome >= 0:
-            _write_copy(out, base + at.genome, bodies.genes, np.int64(row) * genes, genes)
+            _write_copy(out, base + at.genome, bodies.genes, signed(row) * genes, genes)
 
         situation = bodies.team[row].group * masks.shape[1] + on_food + 2 * by_water + 4 * can_give
         _write_copy(out_masks, out_rows[row] * actions, masks, situation * actions, actions)

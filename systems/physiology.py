@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..components import Action, Emotions, Needs, Turn
-from ..engine.arrays import Array
+from ..engine.arrays import Array, unsigned, unsigned32
 from ..engine.jit import lean_kernel
 from ..engine.launch import Launch
 from ..engine.schedule import System
@@ -85,12 +85,12 @@ def _live(
     for world in range(worlds[start], worlds[stop - 1] + 1):
         fade = np.float32(settings[world].emotion_fade)
         rows = max(start, starts[world]), min(stop, starts[world + 1])
-        for index in range(np.uint64(5 * rows[0]), np.uint64(5 * rows[1])):
+        for index in range(unsigned(5 * rows[0]), unsigned(5 * rows[1])):
             faded = every_emotion[index] - fade
             every_emotion[index] = faded if faded > np.float32(FADED) else np.float32(0)
 
-    for row in range(np.uint64(start), np.uint64(stop)):
-        needs, turn, rates = all_needs[row], turns[row], settings[np.uint32(worlds[row])]
+    for row in range(unsigned(start), unsigned(stop)):
+        needs, turn, rates = all_needs[row], turns[row], settings[unsigned32(worlds[row])]
         needs.hunger = hunger = clamped(needs.hunger - rates.hunger_rate)
         needs.thirst = thirst = clamped(needs.thirst - rates.thirst_rate)
         if min(hunger, thirst) == 0:

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from ..components import Action, Attackers, Benefactors, Food, Needs, Position, Turn
-from ..engine.arrays import Array
+from ..engine.arrays import Array, unsigned, unsigned32
 from ..engine.events import write_event
 from ..engine.history import EVENT
 from ..engine.jit import lean_kernel
@@ -66,7 +66,7 @@ class _Pantry(NamedTuple):
     ids: Array
     food: Array
     settings: Array
-    index: Landmarks
+    landmarks: Landmarks
 
 
 class _Desk(NamedTuple):
@@ -98,12 +98,13 @@ class Resolve(System):
     def _arguments(self, world: World) -> tuple[Any, ...]:
         agents, food, space = world.agents, world.tables["food"], world.service(Space)
         self._desk = _make_desk(max(agents.capacity, food.capacity))
+        ids, items = food.stored(ID, Food)
         memories = (column["ids"] for column in agents.stored(Benefactors, Attackers))
         return (
             _Agents(
                 agents.starts, *agents.stored(WORLD, ID, Position, Needs, Action, Turn), *memories
             ),
-            _Pantry(food.starts, *food.stored(ID, Food), world.settings("food"), space.food),
+            _Pantry(food.starts, ids, items, world.settings("food"), space.food),
             *(world.clock, world.settings("effects"), world.service(Repertoire).verbs),
             *(space.ground, space.crowd, space.grid, space.view, self._desk),
         )
@@ -155,17 +156,17 @@ def _resolve(
     ends = on_stack(np.int64, QUEUES)
     for queue in range(QUEUES):
         ends[queue] = start
-    for row in range(np.uint64(start), np.uint64(agents.starts[stop])):
+    for row in range(unsigned(start), unsigned(agents.starts[stop])):
         verb = verbs[agents.action[row].code]
-        queue = np.uint64(verb & 7)
+        queue = unsigned(verb & 7)
         busy = (verb >= MOVES) & (not agents.turn[row].handled)
-        desk.queues[queue, np.uint64(ends[queue])] = row
+        desk.queues[queue, unsigned(ends[queue])] = row
         ends[queue] += busy
 
     # First everyone pays and picks a target, so nobody can spend what they are about to get.
     for verb in range(MOVES, MOVES + QUEUES):
         for row in desk.queues[verb - MOVES, start : ends[verb - MOVES]]:
-            world, needs = np.uint32(agents.worlds[row]), agents.needs[row]
+            world, needs = unsigned32(agents.worlds[row]), agents.needs[row]
             now, effects, cell, target = clock[world], settings[world], crowd.seats[row].cell, -1
             if verb == Verb.NOOP:
                 break
@@ -173,8 +174,8 @@ def _resolve(
                 needs.energy = clamped(needs.energy + effects.rest)
                 continue
             if verb == Verb.EAT:
-                if pantry.index.holders[cell]:
-                    target = pantry.starts[world] + pantry.index.holders[cell] - 1
+                if pantry.landmarks.holders[cell]:
+                    target = pantry.starts[world] + pantry.landmarks.holders[cell] - 1
                     _claim(agents, desk, now, row, target)
             elif verb == Verb.DRINK:
                 target = row if ground[cell] & SHORE else -1
@@ -227,7 +228,7 @@ def _eat(
     agents.turn[row].feelings |= JOY
     pantry.food[item].standing = False
     pantry.food[item].returns_at = now.tick + pantry.settings[world].return_ticks
-    set_holder(pantry.index, grid, world, agents.position[row].x, agents.position[row].y, 0)
+    set_holder(pantry.landmarks, grid, world, agents.position[row].x, agents.position[row].y, 0)
     return Event.ATE.value, pantry.ids[item], effects.eat
 
 

@@ -43,15 +43,15 @@ class Space:
 
     def passable(self) -> Array:
         """Where an agent can stand: bool [worlds, height, width]."""
-        return (self._unpadded(self.ground) & BLOCKED) == 0
+        return np.asarray(self._unpadded(self.ground) & BLOCKED == 0)
 
     def is_open(self, worlds: Any, x: Any, y: Any) -> Array:
         """Whether each cell is on the map and passable."""
-        return (self.ground[self._cells(worlds, x, y)] & BLOCKED) == 0
+        return np.asarray(self.ground[self._cells(worlds, x, y)] & BLOCKED == 0)
 
     def is_shore(self, worlds: Any, x: Any, y: Any) -> Array:
         """Whether each cell is adjacent to water."""
-        return (self.ground[self._cells(worlds, x, y)] & SHORE) != 0
+        return np.asarray(self.ground[self._cells(worlds, x, y)] & SHORE != 0)
 
     def food_at(self, worlds: Any, x: Any, y: Any) -> Array:
         """The row of the food standing on each cell, or -1."""
@@ -62,7 +62,7 @@ class Space:
         """For these agent rows, the row of the agent that a social action would take, or -1."""
         world, agents = self._world, self._world.agents
         rows = agents.select(rows)
-        out = np.empty_like(rows)
+        out: Array = np.empty_like(rows)
         fill_nearest_adjacent(
             out, rows, self.crowd, self.view, world.clock, agents.world, agents.ids
         )

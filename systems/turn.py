@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..components import Action, Needs, Reward, Team, Turn
-from ..engine.arrays import Array
+from ..engine.arrays import Array, signed, unsigned, unsigned32
 from ..engine.errors import TerrariumError, unknown
 from ..engine.jit import lean_kernel
 from ..engine.launch import Launch
@@ -113,13 +113,13 @@ def _open_turns(
     weights: Array,
 ) -> int:
     """Returns the first row whose choice is no action, or -1."""
-    for row in range(np.uint64(start), np.uint64(stop)):
-        turn, choice = turns[row], np.uint64(choices[row])
-        if choice >= np.uint64(permitted.shape[1]):
-            return int(np.int64(row))
+    for row in range(unsigned(start), unsigned(stop)):
+        turn, choice = turns[row], unsigned(choices[row])
+        if choice >= unsigned(permitted.shape[1]):
+            return signed(row)
         action[row].code = choice
         action[row].failed = turn.handled = not permitted[np.uint16(team[row].group), choice]
-        turn.wellbeing = wellbeing(needs[row], weights[np.uint32(worlds[row])])
+        turn.wellbeing = wellbeing(needs[row], weights[unsigned32(worlds[row])])
         turn.health = needs[row].health
         turn.total_loss = turn.largest_loss = 0.0
         turn.cause, turn.feelings, turn.ending = Cause.OTHER.value, 0, 0

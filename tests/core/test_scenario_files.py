@@ -206,7 +206,8 @@ def test_more_agents_than_the_generated_map_fits():
 
 
 def test_lines_are_found_past_strings_comments_and_long_lists():
-    text = 'a = """\n[x]\nb = 1"""  # [y] = "\nc = [\n[1], {d = 2},\n]\n[[e]]\n[[e]]\n[e.f]\n"g=".h = 1'
+    text = 'a = """\n[x]\nb = 1"""  # [y] = "\n'
+    text += 'c = [\n[1], {d = 2},\n]\n[[e]]\n[[e]]\n[e.f]\n"g=".h = 1'
     lines = key_lines(text)
     assert (lines["a",], lines["c",], lines["e", 1], lines["e", 1, "f", "g=", "h"]) == (1, 4, 8, 10)
     assert ("x",) not in lines
