@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shutil
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -28,6 +29,7 @@ from .common import (
 )
 
 DEFAULT_SEEDS = "501-510"
+LOG_WIDTH = 160  # characters, where there is no terminal to ask
 
 PoliciesOption = Annotated[
     list[str] | None,
@@ -144,66 +146,15 @@ def _of_replay(path: Path, mods: list[str] | None, out: Path | None, force: bool
 
 
 def _show(result: dict[str, Any]) -> None:
-    from ..lab.evaluation.catalogue import (
-        differences,
-        entry,
-        estimate_text,
-        marks,
-        outcomes,
-        parts,
-        worth_showing,
-    )
-
-    def cell(measure: str, summary: dict[str, Any] | None) -> str:
-        text = estimate_text(measure, summary) + f" ({marks(summary)})" * bool(marks(summary))
-        is_pooled = summary is not None and "tries" in summary
-        return (
-            text + f"\n{summary['hits']:,}/{summary['tries']:,}" if summary and is_pooled else text
-        )
+    from ..lab.evaluation.text_tables import text_tables
 
     worlds = len(result["seeds"])
-    heading = f"{result['scenario']}: {worlds:,} world{'s' * (worlds != 1)}"
-    show(
-        f"{heading}, up to {result['ticks']:,} ticks."
-        + " Mean ± half the 95% interval." * (worlds > 1)
-    )
-    is_marked = False
-    for title, policies in [("", result["policies"]), *parts(result)]:
-        shown = worth_showing(policies, result["actions"])
-        leading = outcomes(shown)
-        shown = leading if title else shown
-        rows = [
-            [entry(m).title, *(cell(m, each.get(m)) for each in policies.values())] for m in shown
-        ]
-        is_marked |= any(marks(each.get(m)) for each in policies.values() for m in shown)
+    played = f"{worlds:,} worlds" if worlds > 1 else f"seed {result['seeds'][0]}"
+    show(f"{result['scenario']}: {played}, up to {result['ticks']:,} ticks.")
+    if worlds > 1:
+        show("Each cell is the mean, ± the reach of its 95% interval.")
+    if worlds > 1 and {"random", "untrained"} & set(result["policies"]):
+        show("(r) does not separate from random; (u) not from untrained: the mask's doing.")
+    for header, *rows in text_tables(result, shutil.get_terminal_size((LOG_WIDTH, 0)).columns):
         show("")
-        show_table([title, *policies], rows)
-        if pairs := differences(policies):
-            gaps = [
-                [
-                    f"{name} - {other}",
-                    *(
-                        estimate_text(
-                            m, policies[name].get(m, {}).get("versus", {}).get(other), "+"
-                        )
-                        for m in leading
-                    ),
-                ]
-                for name, other in pairs
-            ]
-            show("")
-            show_table(["Paired difference", *(entry(m).title for m in leading)], gaps)
-    for repeats in result["training_seeds"]:
-        leading = outcomes(worth_showing(result["policies"], result["actions"]))
-        show("")
-        show_table(
-            ["Across training seeds", *(entry(m).title for m in leading)],
-            [
-                [
-                    ", ".join(repeats["policies"]),
-                    *(estimate_text(m, repeats["measures"].get(m)) for m in leading),
-                ]
-            ],
-        )
-    if is_marked:
-        show("\nDoes not separate from: (r) random, (u) untrained, so it may be the mask's doing.")
+        show_table(header, rows)

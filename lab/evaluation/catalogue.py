@@ -84,10 +84,7 @@ def entry(measure: str) -> Entry:
 def worth_showing(policies: Policies, actions: Iterable[str]) -> list[str]:
     """The measures that say something here, the built-in ones first."""
     hidden = DETAILS | {f"action_{name}" for name in actions}
-    values: dict[str, set[float | None]] = {}
-    for measures in policies.values():
-        for name, summary in measures.items():
-            values.setdefault(name, set()).update(summary["per_seed"])
+    values = _values(policies)
     if values.get("births") == {0}:
         hidden |= {"alive"}
     if values.get("terminated") == {0} and len(values["episode_ticks"]) == 1:
@@ -100,8 +97,12 @@ def worth_showing(policies: Policies, actions: Iterable[str]) -> list[str]:
     return sorted(filter(says_something, values), key=_place)
 
 
-def outcomes(measures: Iterable[str]) -> list[str]:
-    return [name for name in measures if name in OUTCOMES or name.startswith("trait_")]
+def outcomes(policies: Policies, actions: Iterable[str]) -> list[str]:
+    """The few measures that tell how agents fared, less those that never vary."""
+    values = _values(policies)
+    shown = worth_showing(policies, actions)
+    found = [name for name in shown if name in OUTCOMES or name.startswith("trait_")]
+    return [name for name in found if len(values[name]) > 1] or found
 
 
 def number_text(measure: str, number: float | None, sign: str = "") -> str:
@@ -114,13 +115,13 @@ def number_text(measure: str, number: float | None, sign: str = "") -> str:
 
 
 def estimate_text(measure: str, summary: Mapping[str, Any] | None, sign: str = "") -> str:
-    """The mean and half its interval, such as "62.0% ± 4.1"."""
+    """The mean, and how far its interval reaches from it, such as "62.0% ± 4.1"."""
     if summary is None:
         return "-"
     text = number_text(measure, summary["mean"], sign)
     if summary["interval"] is None:
         return text
-    reach = (summary["interval"][1] - summary["interval"][0]) / 2
+    reach = max(abs(end - summary["mean"]) for end in summary["interval"])
     decimals = len(text.rstrip("%").partition(".")[2])
     return f"{text} ± {reach * (100 if text.endswith('%') else 1):,.{decimals}f}"
 
@@ -148,6 +149,15 @@ def parts(result: Mapping[str, Any]) -> list[tuple[str, Policies]]:
         for name, policies in result[f"{kind}s"].items()
         if any(measures["agent_steps"]["mean"] for measures in policies.values())
     ]
+
+
+def _values(policies: Policies) -> dict[str, set[float | None]]:
+    """By measure, every value that it took."""
+    values: dict[str, set[float | None]] = {}
+    for measures in policies.values():
+        for name, summary in measures.items():
+            values.setdefault(name, set()).update(summary["per_seed"])
+    return values
 
 
 def _place(measure: str) -> int:

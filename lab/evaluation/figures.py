@@ -15,6 +15,7 @@ from .lineup import STANDARD, UNMASKED
 
 WIDTH = 4.8  # inches
 MOST_DOTS = 300  # in one row of a dot plot
+MOST_BANDS = 3
 CONTROL_STYLES = {
     "random": ("#8c959f", ":"),
     "untrained": ("#8c959f", "--"),
@@ -27,14 +28,20 @@ Styles = Mapping[str, tuple[str, str]]  # by policy: a colour and a line style
 
 
 def styles_for(result: Mapping[str, Any]) -> Styles:
-    """The standard controls are grey, and the rest have colours."""
+    """Standard controls are grey. Among several policies, a matched one has its policy's colour."""
     colors = cycle(COLORS)
-    return {
-        name: CONTROL_STYLES[name]
-        if name in STANDARD and name in result["controls"]
-        else (next(colors), "--" if name in result["controls"] else "-")
-        for name in result["policies"]
-    }
+    is_alone = len(result["policies"]) - len(result["controls"]) == 1
+    styles: dict[str, tuple[str, str]] = {}
+    for name in result["policies"]:
+        if name not in result["controls"]:
+            color, dashes = next(colors), cycle(("--", ":", "-."))
+            styles[name] = color, "-"
+        else:
+            styles[name] = CONTROL_STYLES.get(name) or (
+                next(colors) if is_alone else color,
+                next(dashes),
+            )
+    return styles
 
 
 def dot_plot(
@@ -99,7 +106,7 @@ def over_time(figure: Figure, name: str, curves: Mapping[str, Any], styles: Styl
     for policy, curve in curves.items():
         color, line = styles[policy]
         (handles[policy],) = axes.plot(curve["ticks"], curve["mean"], color=color, ls=line, lw=1.6)
-        if color in COLORS[:2]:
+        if color in COLORS and sum(styles[each][0] in COLORS for each in curves) <= MOST_BANDS:
             band = curve["ticks"], curve["lowest"], curve["highest"]
             axes.fill_between(*band, color=color, alpha=0.13, lw=0)
     if name in CURVE_SHARES:

@@ -90,7 +90,7 @@ def _draw(result: Result) -> _Album:
             "measures", measure, figures.dot_plot, measure, _column(policies, measure), styles
         )
     for title, part in parts(result)[:PLOTTED_PARTS]:
-        for measure in outcomes(worth_showing(part, result["actions"])):
+        for measure in outcomes(part, result["actions"]):
             rows, note = _column(part, measure), f", {title}"
             album.add(title, measure + note, figures.dot_plot, measure, rows, styles, note)
     for measure in ("eat_precision", "drink_precision"):
@@ -106,7 +106,7 @@ def _draw(result: Result) -> _Album:
     for measure in plotted if result["training"] else ():
         title = f"{measure} over training"
         album.add("training", title, figures.over_training, measure, result, styles)
-    for measure in outcomes(shown) if result["training_seeds"] else ():
+    for measure in outcomes(policies, result["actions"]) if result["training_seeds"] else ():
         rows = {
             ", ".join(each["policies"]): each["measures"].get(measure)
             for each in result["training_seeds"]

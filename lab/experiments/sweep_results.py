@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...engine.errors import unknown
-from ..evaluation.catalogue import ENTRIES, entry, outcomes, worth_showing
+from ..evaluation.catalogue import entry, outcomes, worth_showing
 from ..evaluation.statistics import Sample
 from ..outputs import csv_text
 from .sweep_folder import Row
@@ -143,15 +143,11 @@ def _setting_text(key: str, value: Any) -> str:
 
 def _telling(rows: Sequence[Row], names: Sequence[str], actions: Sequence[str]) -> list[str]:
     """Survival, the users' own measures, and what tells how agents fared."""
-    found = {
-        name: {"per_seed": [row.measures.get(name) for row in rows if not row.error]}
-        for name in names
-    }
-    shown = [
-        n for n in worth_showing({"": found}, actions) if not n.startswith(("team.", "group."))
-    ]
-    own = [name for name in shown if name not in ENTRIES and entry(name).title == name]
-    usual = [name for name in shown if name in ("alive", "standing_food")]
+    done = [row.measures for row in rows if not row.error]
+    overall = [name for name in names if not name.startswith(("team.", "group.", "training_steps"))]
+    found = {"": {name: {"per_seed": [each.get(name) for each in done]} for name in overall}}
+    shown = worth_showing(found, actions)
     first = [name for name in shown if name == "survival"]
-    ranked = dict.fromkeys([*first, *own, *outcomes(shown), *usual])
-    return [name for name in ranked if name != "training_steps"][:MOST_PANELS]
+    own = [name for name in shown if entry(name).title == name]
+    usual = [name for name in shown if name in ("alive", "standing_food")]
+    return list(dict.fromkeys([*first, *own, *outcomes(found, actions), *usual]))[:MOST_PANELS]
