@@ -64,7 +64,9 @@ class _Herd(NamedTuple):
 
 
 # An agent's progress within the tick. `stride` is the change in `cell` that its next step makes.
-_RUN = np.dtype([("cell", "i4"), ("stride", "i4"), ("left", "i4"), ("next", "i4"), ("out", "?")], align=True)  # fmt: skip
+_RUN = np.dtype(
+    [("cell", "i4"), ("stride", "i4"), ("left", "i4"), ("next", "i4"), ("out", "?")], align=True
+)
 
 
 class _Desk(NamedTuple):

@@ -7,7 +7,6 @@ import numpy as np
 
 from ...components import Position
 from ...engine.arrays import Array
-from ...engine.errors import TerrariumError
 from ...engine.jit import kernel, lean_kernel
 from ...engine.random import purpose, uniform
 from ..grid import Grid, cell_at
@@ -23,13 +22,6 @@ ALARM = 3  # an evader flees from a predator this many steps away, and otherwise
 EXPOSED = 1000  # counts against a path that a predator can step onto
 PECKISH, PARCHED = 0.4, 0.3  # a hunter hunts below that hunger, unless below that thirst
 NO_RIVAL = -1
-
-
-def interface_must_have(policy: Policy, interface: Interface, blocks: Any, actions: Any) -> None:
-    missing = [name for name in blocks if name not in interface.blocks]
-    missing += [name for name in actions if name not in interface.actions]
-    if missing:
-        raise TerrariumError(f"The policy {policy.name!r} needs {', '.join(missing)}.")
 
 
 class _Scene(NamedTuple):
@@ -51,7 +43,7 @@ class Chaser(Policy):
     _rivals, _flees = "prey", False
 
     def bind(self, interface: Interface) -> None:
-        interface_must_have(self, interface, [self._rivals], ["NOOP"])
+        interface.require(self.name, [self._rivals], ["NOOP"])
         permitted = {interface.actions[code]: code for code in interface.permitted}
         moves = [verb for verb in list(Verb)[:MOVES] if verb.name in permitted]
         self._block = interface.blocks[self._rivals]

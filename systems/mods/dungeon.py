@@ -23,7 +23,6 @@ from ..policy.base import Interface, Percepts, Policy
 from ..rules import Verb
 from ..space import Space
 from ..turn import lose_health
-from ._pursuit import interface_must_have
 
 FIXTURES = ("dragon", "key", "door")
 EVENTS = ("slew_dragon", "took_key", "escaped")
@@ -34,7 +33,7 @@ FIRST_DRAW = purpose("first in the dungeon")
 
 @dataclass
 class Fixture:
-    """The dragon, the key or the door. The key is out of play while the dragon or an agent has it."""
+    """The dragon, the key or the door. The key is in play only while it lies on the floor."""
 
     in_play: bool = True
 
@@ -139,7 +138,7 @@ class Raider(Policy):
 
     def bind(self, interface: Interface) -> None:
         moves = [verb.name for verb in (Verb.W, Verb.E, Verb.S, Verb.N, Verb.NOOP)]
-        interface_must_have(self, interface, ["dungeon"], moves)
+        interface.require(self.name, ["dungeon"], moves)
         self._block = interface.blocks["dungeon"]
         self._codes = np.array([interface.actions.index(name) for name in moves])
 

@@ -16,13 +16,13 @@ from ...components import Needs, Reward, Team, Turn
 from ...engine.arrays import Array
 from ...engine.errors import ModError, TerrariumError, suggest
 from ...engine.jit import lean_kernel
-from ...engine.mirror import WorldView
 from ...engine.mod import Mod
 from ...engine.schema import Float32, Int8, Int32
 from ...engine.settings import Settings
 from ...engine.table import ID, WORLD
 from ...engine.world import Ending, World
 from ..death import Weight
+from ..world_view import WorldView
 
 NO_GROUP = 0
 MAX_REWARD = 1e30  # rewards are float32, and this leaves room to add them up
@@ -243,8 +243,16 @@ class AgentGroup:
     def __init__(self, host: Any, index: int = 0, *, id: int | None = None) -> None:
         self._host = host = getattr(host, "unwrapped", host)
         self._world, self._index = _locate(host, index)
-        self.id: int = self._do(new_group) if id is None else operator.index(id)
-        _check_group(self._world, self._index, self.id)
+        self._made_here = id is None
+        self._id = self._found() if id is None else operator.index(id)
+        _check_group(self._world, self._index, self._id)
+
+    @property
+    def id(self) -> int:
+        """Unique within the episode. An adapter's reset makes the group anew, with its members."""
+        if self._made_here and self not in getattr(self._host, "kept_groups", [self]):
+            self._id = self._found()
+        return self._id
 
     @classmethod
     def of(cls, host: Any, agent: Any, index: int = 0) -> Self | None:
@@ -258,9 +266,9 @@ class AgentGroup:
     def registered_agents(self) -> list[Any]:
         """The living members, oldest first."""
         _, rows = next(_members(self._world, self._index, self.id))
-        return list(
-            map(getattr(self._host, "agent_of", int), self._world.agents.ids[rows].tolist())
-        )
+        name_of = getattr(self._host, "agent_of", int)
+        ids = self._world.agents.ids[rows].tolist()
+        return [entity if (name := name_of(entity)) is None else name for entity in ids]
 
     def register_agent(self, agent: Any) -> None:
         """It gets nothing that the group earned before. An agent is in one group at a time."""
@@ -298,6 +306,10 @@ class AgentGroup:
 
     def __repr__(self) -> str:
         return f"<AgentGroup {self.id}>"
+
+    def _found(self) -> int:
+        getattr(self._host, "kept_groups", []).append(self)
+        return int(self._do(new_group))
 
     def _do(self, command: Callable[..., Any], **arguments: Any) -> Any:
         if isinstance(self._host, World | WorldView):

@@ -157,8 +157,10 @@ def look_of(kind: str, subteam: int) -> Look:
 def runner_info(world: World, columns: Any) -> dict[str, list[Any]]:
     """What the adapters add to the info of the agents with these columns."""
     runner, types = columns[Runner], np.array([species.name.lower() for species in Species])
+    groups = world.blueprint.groups
     return {
         "type": types[runner["type"]].tolist(),
+        "team": [groups[index].team_name for index in columns[Team]["group"].tolist()],
         "speed": runner["speed"].tolist(),
         "stamina": runner["stamina"].tolist(),
     }
