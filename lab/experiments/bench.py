@@ -69,7 +69,7 @@ class Bench:
         overrides: Mapping[str, Any],
         config: Mapping[str, Any],
     ) -> None:
-        self._mods = [mods] if isinstance(mods, str | Path) else list(mods)
+        self._mods = [mods] if isinstance(mods, str | Path) or callable(mods) else list(mods)
         self._benchmark, self._overrides, self._config = benchmark, dict(overrides), dict(config)
         path = None if problems is None else Path(problems).expanduser()
         home = path and first_scenario(path)
@@ -143,11 +143,8 @@ class Bench:
             return [Task(Scenario.load(self._home, overrides=self._overrides), None, self.problems)]
         tasks: dict[tuple[Any, ...], Task] = {}
         for problem in self.problems:
-            key = name, ticks, group = (
-                problem["scenario"],
-                problem.get("ticks"),
-                problem.get("group"),
-            )
+            name, ticks, group = problem["scenario"], problem.get("ticks"), problem.get("group")
+            key = name, ticks, group
             if key not in tasks:
                 overrides = ({} if ticks is None else {"ticks": ticks}) | self._overrides
                 scenario = Scenario.load(_located(name, path), overrides=overrides, mods=self._mods)

@@ -46,6 +46,7 @@ def test_an_agent_reads_its_surroundings_and_acts_on_its_reply(mock):
     mock.usual = "DRINK"
     assert played(sim) == ["DRINK"]
     assert mock.prompts == [
+        "Your group: A.\n"
         "You: fed 100%, hydrated 100%, energy 100%, health 100%.\n"
         "Food: 3 east 2 north.\n"
         "Water: 1 west 1 north.\n"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....components import Position
+from ....components import Position, Team
 from ....engine.arrays import Array
 from ....engine.errors import TerrariumError
 from ....engine.world import World
@@ -70,18 +70,17 @@ class TextPolicy(Policy):
 
     def _plan_round(self, percepts: Percepts, index: int, rows: Array) -> None:
         world, wording = percepts.world, self.wording
-        radius = world.blueprint.settings["perception"].radius
+        radius, groups = world.blueprint.settings["perception"].radius, world.blueprint.groups
+        (first,) = world.agents.find(index, percepts.ids[rows[:1]])
+        group = groups[world.agents.raw[Team]["group"][first]]
+        role = f"Your group: {group.name}.\n" if len(groups) > 1 else ""
         left = self.settings.every - int(world.tick[index]) % self.settings.every
         situations = []
         for row in rows:
-            seen, mask = (
-                wording.surroundings(percepts.observations[row], radius),
-                percepts.masks[row],
-            )
+            agent, mask = int(percepts.ids[row]), percepts.masks[row]
+            seen = role + wording.surroundings(percepts.observations[row], radius)
             question = wording.question(seen, mask, left)
-            situations.append(
-                Situation(int(percepts.ids[row]), seen, question, wording.allowed(mask))
-            )
+            situations.append(Situation(agent, seen, question, wording.allowed(mask)))
         replies = self.answer(situations, world, index)
         for row, reply in zip(rows, replies, strict=True):
             codes = wording.actions_in(reply, percepts.masks[row])
