@@ -50,7 +50,7 @@ class Canvas:
         self.ratio = 1.0  # pixels per point
         self._program = load_program(context, "canvas")
         self._quads = context.buffer(reserve=4 * _FLOATS, usage="stream")
-        corners = context.buffer(data=np.float32([-1, -1, 1, -1, -1, 1, 1, 1]).tobytes())
+        corners = context.buffer(data=np.array([-1, -1, 1, -1, -1, 1, 1, 1], "f4").tobytes())
         fields = ["place", "style", "fill", "edge"]
         self._geometry = context.geometry(
             [

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageChops
 
 from ...engine.arrays import Array
 from ...engine.errors import TerrariumError
@@ -17,6 +17,7 @@ from .camera import Camera, Lens, Rect
 from .graphics import hidden_context
 from .looks import BY_TEAM
 from .picture import Studio, picture_size
+from .relief import would_flicker
 from .run import Run
 from .scene import follow
 
@@ -25,7 +26,7 @@ SLOWEST_DEFAULT, LONGEST_DEFAULT = 20, 15  # ticks a second, and seconds
 MOST_FRAMES = 200_000
 MOST_GIF_PIXELS = 500_000_000  # Pillow holds every frame, at a byte a pixel
 GIF_FPS = 50  # browsers slow down a GIF that is any faster
-PALETTE_FRAMES = 12
+PALETTE_SLACK = 0.8, 60  # how far the mean and the worst error may grow, of 255
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Film:
     def __init__(self, run: Run, times: Array, shot: Shot) -> None:
         self.run, self.times, self.shot = run, times, shot
         self.size = picture_size(run.replay.schema, shot.three_d, shot.size)
+        self.noon = False  # in every frame
         self._coloring = run.looks.coloring_named(shot.color_by)
         self._life = None if shot.follow is None else Biography(run, shot.follow)
         if self._life:
@@ -65,6 +67,7 @@ class Film:
         if life:
             life.read(tick, math.inf, whole_life=False)
         moment = moment_of(run, tick, float(self.times[index]) - tick, life)
+        moment.noon = self.noon
         camera = Camera(shot.three_d, zoom=shot.zoom or (run.looks.close_zoom if life else 1))
         camera.orbit(math.radians(shot.orbit) * index / max(len(self) - 1, 1), 0)
         with hidden_context() as context:
@@ -88,7 +91,7 @@ class Film:
 def frame_times(first: int, last: int, suffix: str, fps: int, speed: float | None) -> Array:
     """PNGs are of whole ticks, by default each one. A film by default is short."""
     if suffix == ".png":
-        gap = max(round((speed or 0) / fps), 1)
+        gap = float(max(round((speed or 0) / fps), 1))
     else:
         gap = (speed or max(SLOWEST_DEFAULT, (last - first) / LONGEST_DEFAULT)) / fps
     count = math.ceil((last - first) / gap - 1e-9) + 1
@@ -121,6 +124,8 @@ def write_film(
             with replacing(each) as draft:
                 Image.fromarray(frame).save(draft)
     else:
+        if len(film) > 1:
+            film.noon = would_flicker(fps * (film.times[1] - film.times[0]), film.run.day)
         with replacing(path) as draft:
             (_write_gif if suffix == ".gif" else _write_mp4)(film, frames(), draft, fps)
     return paths
@@ -133,19 +138,31 @@ def _write_gif(film: Film, frames: Iterator[Array], path: Path, fps: int) -> Non
             f"at up to {GIF_FPS} a second; this one has {len(film):,} at {fps}. "
             "Raise --speed, lower --fps or --size, or write an .mp4."
         )
-    # With one palette and no dithering, what stands still is the same in each frame, and is
-    # stored once. Maximum coverage keeps the colours of small things, such as agents.
-    samples = np.unique(np.linspace(0, len(film) - 1, PALETTE_FRAMES).astype(int))
-    sheet = Image.fromarray(np.vstack([film[index][::2, ::2] for index in samples]))
-    palette = sheet.quantize(255, Image.Quantize.MAXCOVERAGE, kmeans=2)
-    images = (
-        Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
-        for frame in frames
-    )
+    images = _with_palettes(frames)
     ends = np.round(100 * np.arange(len(film) + 1) / fps)  # a GIF counts in hundredths of a second
     durations = (10 * np.diff(ends)).astype(int).tolist()
     duration = durations if len(film) > 1 else durations[0]
     next(images).save(path, save_all=True, append_images=images, duration=duration, loop=0)
+
+
+def _with_palettes(frames: Iterator[Array]) -> Iterator[Image.Image]:
+    """Keeps a palette while it fits, undithered, so that what stands still is stored once."""
+    palette, allowed = None, np.zeros(2)
+
+    def mapped(image: Image.Image) -> tuple[Image.Image, Array]:
+        result = image.quantize(palette=palette, dither=Image.Dither.NONE)
+        error = np.asarray(ImageChops.difference(result.convert("RGB"), image))
+        return result, np.array([error.mean(), error.max()])
+
+    for image in map(Image.fromarray, frames):
+        if palette:
+            result, error = mapped(image)
+        if not palette or (error > allowed).any():
+            # Maximum coverage keeps the colours of small things, such as agents.
+            palette = image.quantize(255, Image.Quantize.MAXCOVERAGE, kmeans=2)
+            result, error = mapped(image)
+            allowed = error + PALETTE_SLACK
+        yield result
 
 
 def _write_mp4(film: Film, frames: Iterator[Array], path: Path, fps: int) -> None:

@@ -31,7 +31,7 @@ class Ground:
         self._tint = self._texture(looks.size if looks.layers else (1, 1))
         corners = np.zeros((4, 7), np.float32)
         corners[:, :2] = np.multiply([(0, 0), (1, 0), (1, 1), (0, 1)], looks.size)
-        self._flat = self._geometry(corners, np.uint32([0, 1, 2, 0, 2, 3]))
+        self._flat = self._geometry(corners, np.array([0, 1, 2, 0, 2, 3], np.uint32))
         self._shown: dict[str, list[Array]] = {}
         self._relief: Relief | None = None
         self._mesh: Any = None
@@ -133,5 +133,5 @@ def _tint(state: State, layers: dict[str, LayerLook]) -> Array:
             alpha = 0.75 * abs(values) / max(1, abs(values).max())
         else:  # its units are unknown, so show how it varies
             alpha = 0.45 * (values - values.min()) / (np.ptp(values) or 1)
-        tint += alpha * (np.float32(theme.rgba(look.color))[:, None, None] - tint)
+        tint += alpha * (np.array(theme.rgba(look.color), np.float32)[:, None, None] - tint)
     return (255 * tint + 0.5).astype(np.uint8).transpose(1, 2, 0)

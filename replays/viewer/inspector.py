@@ -34,7 +34,10 @@ class Inspector:
 
     def turn(self, page: str | None = None) -> None:
         """To a page, or to the next."""
-        self.page = page or PAGES[(PAGES.index(self.page) + 1) % len(PAGES)]
+        page = page or PAGES[(PAGES.index(self.page) + 1) % len(PAGES)]
+        if page == "Senses" and self.player.selected:
+            self.player.await_simulator()
+        self.page = page
 
     def draw_head(self, column: Column, life: Biography) -> None:
         player, widgets, run = self.player, column.widgets, life.run

@@ -64,7 +64,7 @@ class Looks:
             or _team_look(teams.index(group["team"]), _rank_in_team(schema["groups"], index))
             for index, group in enumerate(schema["groups"])
         ] or [_team_look(0, 0)]
-        self._colors = np.array([theme.rgba(look.color) for look in self.groups], np.float32)
+        self._colors: Array = np.array([theme.rgba(look.color) for look in self.groups], np.float32)
         self.codes = np.array([SHAPE_CODES[look.shape] for look in self.groups])
         self.sizes = np.array([look.size for look in self.groups], np.float32)
         self.outlined = np.array([look.outline for look in self.groups])
@@ -93,7 +93,7 @@ class Looks:
     def agent_colors(self, agents: Table, coloring: str, rows: Array) -> Array:
         """[rows, 4]"""
         if coloring == BY_TEAM:
-            return self._colors.take(self.group_of(agents)[rows], axis=0)
+            return np.take(self._colors, self.group_of(agents)[rows], axis=0)
         if coloring == BY_LINEAGE:
             return lineage_colors(founders_of(agents)[rows])
         if coloring in theme.NEEDS:

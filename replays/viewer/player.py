@@ -1,7 +1,9 @@
 """What the window shows, with no drawing: the runs, the time and the selection."""
 
 import math
+import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +11,7 @@ from ...engine.errors import TerrariumError
 from .biography import Biography, moment_of
 from .camera import Camera
 from .looks import BY_TEAM, row_of
+from .relief import would_flicker
 from .run import NOTABLE, Run
 from .scene import Moment
 from .wording import describe_event
@@ -69,6 +72,8 @@ class Player:
         self.selected: int | None = None
         self.driving = False  # the selected agent takes its orders from the keyboard
         self.notice: Notice | None = None
+        # Shows a line at once, before work that will hold up the next frame.
+        self.announce: Callable[[str], None] = lambda _: None
         self._lives: dict[Run, Biography] = {}
 
     def add(self, run: Run, rival: Run | None, same_until: int = 0) -> None:
@@ -122,11 +127,18 @@ class Player:
         return self._lives.get(run)
 
     def moment(self, run: Run) -> Moment:
-        return moment_of(run, self.tick, self.lag, self.life(run))
+        moment = moment_of(run, self.tick, self.lag, self.life(run))
+        moment.noon = self.playing and would_flicker(self.speed, run.day)
+        return moment
 
     def say(self, text: str, is_error: bool = False) -> None:
         seconds = NOTICE_SECONDS + len(text) / 25
         self.notice = Notice(text, time.monotonic() + seconds, is_error)
+
+    def await_simulator(self) -> None:
+        """Playing a replay does without Numba, so the first use of it takes a while."""
+        if "numba" not in sys.modules:
+            self.announce("Loading the simulator. If it has never run, it must also be compiled.")
 
     # Time
 
@@ -224,7 +236,7 @@ class Player:
 
     def select(self, agent: int | None) -> None:
         if agent != self.selected:
-            self.selected, self.driving = agent, False
+            self.selected, self.driving = agent or None, False  # 0 is nobody
             self._lives.clear()
         self.following = True
 

@@ -10,6 +10,7 @@ from ...engine.arrays import Array
 from . import theme
 from .camera import base_depth
 
+SHORTEST_DAY = 2.0  # seconds
 MOST_QUADS = 192  # along a side of the mesh
 WALL_HEIGHT, HILL_HEIGHT, BANK_HEIGHT, SWELL_HEIGHT = 1.0, 2.0, 0.55, 0.9  # in cells
 
@@ -24,23 +25,32 @@ class Light(NamedTuple):
 FLAT_LIGHT = Light((0, 0, 1), (0, 0, 0), (1, 1, 1), theme.BACKDROP)
 
 
+# It stays put, so that a film's ground is still for most of the day and compresses well.
+SUN = (-0.42, -0.62, 0.66)
+_DUSK_SKY = theme.rgba("#2a2a40")
+# By the height of the sun: night, dusk, sunset, dawn and day.
+_LIGHTS = {
+    -0.6: ((0.22, 0.26, 0.32), (0.24, 0.31, 0.45), theme.BACKDROP),
+    -0.38: ((0.34, 0.22, 0.30), (0.36, 0.35, 0.56), _DUSK_SKY),
+    -0.2: ((0.74, 0.48, 0.30), (0.45, 0.46, 0.58), _DUSK_SKY),
+    0.0: ((0.72, 0.60, 0.44), (0.54, 0.59, 0.64), theme.DAY_SKY),
+    0.3: ((0.68, 0.66, 0.60), (0.52, 0.55, 0.58), theme.DAY_SKY),
+}
+
+
 def daylight(tick: float, day: int) -> Light:
     """The sun rises at tick 0 and is up while the sine that agents observe is positive."""
-    angle = 2 * math.pi * tick / day
-    height = math.sin(angle)
-    sun = np.array([math.cos(angle), -0.55, 0.55 + 0.4 * abs(height)])
-
-    def between(*colors: tuple[float, ...]) -> tuple[float, ...]:  # night, twilight, dawn, day
-        stops = -0.6, -0.25, 0.05, 0.5
-        return tuple(float(np.interp(height, stops, each)) for each in zip(*colors, strict=True))
-
-    red, green, blue, _ = between(*[theme.BACKDROP] * 2, *[theme.DAY_SKY] * 2)
-    return Light(
-        tuple(sun / np.linalg.norm(sun)),
-        between((0.20, 0.24, 0.30), (0.50, 0.32, 0.26), (0.84, 0.68, 0.48), (0.56, 0.55, 0.50)),
-        between((0.24, 0.30, 0.44), (0.42, 0.42, 0.54), (0.60, 0.62, 0.66), (0.47, 0.50, 0.53)),
-        (red, green, blue, 1),
+    height = math.sin(2 * math.pi * tick / day)
+    sunlight, ambient, sky = (
+        [float(np.interp(height, list(_LIGHTS), channel)) for channel in np.transpose(colors)]
+        for colors in zip(*_LIGHTS.values(), strict=True)
     )
+    return Light(SUN, tuple(sunlight), tuple(ambient), (sky[0], sky[1], sky[2], 1))
+
+
+def would_flicker(speed: float, day: int) -> bool:
+    """Whether days pass too fast, at that many ticks a second, for their nights to be shown."""
+    return day / speed < SHORTEST_DAY
 
 
 def blurred(mask: Array, radius: float) -> Array:

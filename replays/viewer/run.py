@@ -41,7 +41,7 @@ class Run:
         self.replay = replay = source if isinstance(source, Replay) else source.replay
         self.looks = Looks(replay.schema)
         self.kinds: list[str] = replay.schema["events"]
-        day = replay.header["settings"].get("world", {}).get("day")
+        day = _within(replay.header["settings"], "world", "day")
         self.day = day if isinstance(day, int) and day > 0 else DEFAULT_DAY
         self.first, self.last = replay.first_tick, replay.ticks
         self.horizon = self.last  # how far it reaches, or will once it has been simulated
@@ -100,9 +100,12 @@ class Run:
 
     def label(self, coloring: str) -> str:
         """With the trait that a gene sets, if it sets one."""
-        evolution = self.replay.header["settings"].get("evolution")
-        traits = evolution.get("traits", {}) if isinstance(evolution, dict) else {}
-        names = [name for name, trait in traits.items() if f"gene {trait.get('gene')}" == coloring]
+        traits = _within(self.replay.header["settings"], "evolution", "traits")
+        names = [
+            str(name)
+            for name in (traits if isinstance(traits, dict) else ())
+            if f"gene {_within(traits, name, 'gene')}" == coloring
+        ]
         return f"{coloring} ({', '.join(names)})" if names else coloring.replace("_", " ")
 
     # Simulating
@@ -157,6 +160,12 @@ class Run:
     def summary_is_stale(self) -> bool:
         return self._summarised < self.last
 
+    @property
+    def edits(self) -> Array:
+        """About when it was forked or changed from outside."""
+        summary = self.summary
+        return np.append(summary.ticks[summary.commands > 0], self.replay.header["forks"])
+
     def marked(self, marks: str) -> list[int]:
         """The codes of the kinds of event that `marks` stands for: one name, or NOTABLE."""
         if marks != NOTABLE:
@@ -203,3 +212,10 @@ class Run:
         if self.recorder:
             self.recorder.close()
         self.replay.close()
+
+
+def _within(settings: Any, *keys: str) -> Any:
+    """A nested setting, or None. Playing does not validate a replay's settings."""
+    for key in keys:
+        settings = settings.get(key) if isinstance(settings, dict) else None
+    return settings

@@ -36,6 +36,7 @@ class Moment:
     selected: int | None = None
     trail: Array = field(default_factory=lambda: np.zeros((0, 2)))  # its cells, oldest first
     grave: tuple[int, int] | None = None  # where it died, if it has
+    noon: bool = False  # whatever the time of day
 
     @property
     def time(self) -> float:
@@ -89,12 +90,14 @@ class Scene:
         """`hidden` names kinds and layers to leave out."""
         state = moment.state
         self.moment, self.lens = moment, Lens(camera, rect, self.looks.size)
-        light = daylight(moment.time, self.day) if camera.three_d else FLAT_LIGHT
+        time = self.day / 4 if moment.noon else moment.time
+        light = daylight(time, self.day) if camera.three_d else FLAT_LIGHT
         row, place = row_of(state, moment.selected), moment.selected_place()
+        x, y = place or (0, 0)
         radius = 0.0 if row is None else float(state.agents["Sight"]["radius"][row])
         with self.canvas.within(rect, light.sky):
             self.ground.update(state, hidden)
-            self.ground.draw(self.lens, light, (*(place or (0, 0)), radius))
+            self.ground.draw(self.lens, light, (x, y, radius))
             self._draw_trail()
             for kind, look in self.looks.kinds.items():
                 if kind != "water" and kind not in hidden:
@@ -159,14 +162,16 @@ class Scene:
         bodies = feet - np.outer(radii, [0, 0.9]) if three_d else feet
         return Spots(rows[keep], feet, bodies, radii)
 
-    def _draw_bodies(self, spots: Spots, codes: Array, colors: Any, edges: Any) -> None:
+    def _draw_bodies(
+        self, spots: Spots, codes: Array, colors: Any, edges: Any, outlined: Any
+    ) -> None:
         canvas, radii, three_d = self.canvas, spots.radii, self.lens.camera.three_d
         if len(radii) > MOST_LABELS and radii.max() < SHAPELESS:
             return canvas.dots(spots.bodies, radii, colors)
         if three_d and len(radii) < CROWD / 4:
             shadow, flatten = theme.faded(theme.INK, 0.3), np.sin(self.lens.camera.pitch)
             canvas.markers(_CIRCLE, spots.feet, 0.9 * radii, shadow, flatten=flatten)
-        strokes = np.where(radii > 3, np.clip(0.16 * radii, 1, 2), 0)
+        strokes = np.where(radii > 3, np.clip(0.16 * radii, 1, 2), 0) * np.where(outlined, 2, 1)
         radii = np.where(codes > _CIRCLE, 1.3, 1) * radii + strokes / 2  # pointed shapes look small
         canvas.markers(codes, spots.bodies, radii, colors, edges, strokes, shiny=three_d)
 
@@ -176,7 +181,7 @@ class Scene:
         spots = self._spots(kind, rows, np.full(len(rows), look.size, np.float32), 4.5 * look.size)
         codes = np.full(len(spots.rows), SHAPE_CODES[look.shape])
         edge = theme.INK if look.outline else theme.CLEAR
-        self._draw_bodies(spots, codes, theme.rgba(look.color), edge)
+        self._draw_bodies(spots, codes, theme.rgba(look.color), edge, look.outline)
         self._draw_rings(table, spots)
 
     def _draw_agents(self, coloring: str) -> None:
@@ -190,7 +195,7 @@ class Scene:
         # The ends of a ramp are too pale for a white edge.
         dark = looks.outlined | (coloring not in (BY_TEAM, BY_LINEAGE))
         edges = np.where(dark[:, None], theme.INK, theme.PAPER).take(groups, axis=0)
-        self._draw_bodies(spots, looks.codes[groups], colors, edges)
+        self._draw_bodies(spots, looks.codes[groups], colors, edges, looks.outlined[groups])
         self._draw_rings(agents, spots)
         self._draw_words(agents, spots)
 
@@ -207,8 +212,10 @@ class Scene:
     def _draw_words(self, agents: Table, spots: Spots) -> None:
         """A speech bubble for each signal, where there is room to read them."""
         words = field_of(agents, "Signal", "word")
-        speaking = np.zeros(0) if words is None else np.flatnonzero(words[spots.rows] >= 0)
-        if words is not None and len(speaking) <= MOST_LABELS:
+        if (
+            words is not None
+            and len(speaking := np.flatnonzero(words[spots.rows] >= 0)) <= MOST_LABELS
+        ):
             for spot in speaking:
                 (x, y), radius = spots.bodies[spot], spots.radii[spot]
                 text = str(words[spots.rows[spot]])
@@ -235,8 +242,8 @@ class Scene:
             smooth = np.convolve(steps > LONGEST_GLIDE, [1, 1, 1])[1:-1] == 0
             drawn = smooth & (scales[1:] * scales[:-1] > 0)
             colors = np.tile(theme.INK, (len(steps), 1))
-            colors[:, 3] = 0.6 * np.linspace(0.25, 1, len(steps)) ** 2
-            width = np.clip(0.11 * self.lens.scale, 1.3, 3)
+            colors[:, 3] = 0.75 * np.linspace(0.35, 1, len(steps)) ** 2
+            width = np.clip(0.11 * self.lens.scale, 1.5, 3)
             self.canvas.lines(
                 points[:-1][drawn], points[1:][drawn], width, colors[drawn], caps=False
             )

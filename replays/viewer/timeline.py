@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Timeline:
 
     def x_of(self, tick: Array | float) -> Array:
         first, last = self.span
-        return self.track.x + self.track.width * (np.asarray(tick) - first) / max(last - first, 1)
+        return np.asarray(self.track.x + self.track.width * (tick - first) / max(last - first, 1))
 
     def draw(self, rect: Rect) -> None:
         self.track = track = Rect(rect.x + MARGIN, rect.y + 46, rect.width - 2 * MARGIN, 54)
@@ -60,7 +61,7 @@ class Timeline:
         peak = max(1, *(int(run.summary.population.max()) for run in shown))
         for run, color in zip(shown, theme.RUNS, strict=False):
             summary = run.summary
-            start, end = self.x_of(run.first), self.x_of(run.last)
+            start, end = float(self.x_of(run.first)), float(self.x_of(run.last))
             xs = np.append(np.arange(start, end, 3), end)
             ticks = self.x_of(summary.ticks)
             curves = [(summary.population, color)]
@@ -98,8 +99,8 @@ class Timeline:
             x = float(self.x_of(tick))
             align = 0 if x < track.x + 20 else 1 if x > track.right - 30 else 0.5
             self.canvas.text(f"{tick:,}", x, y, theme.MUTED, 11, align=align)
-        for tick in player.active.replay.header["forks"]:
-            self.canvas.marker("diamond", float(self.x_of(tick)), track.y, 5, theme.MUTED)
+        for x in np.unique(self.x_of(player.active.edits) // 3 * 3 + 1).tolist():
+            self.canvas.marker("diamond", x, track.y, 4.5, theme.TEXT)
         if player.comparison and player.comparison.tick is not None:
             x = round(float(self.x_of(player.comparison.tick)))
             self.canvas.box(Rect(x - 1, track.y, 2, track.height), theme.DIFFERENCE)
@@ -109,7 +110,7 @@ class Timeline:
         player, track = self.player, self.track
         x, pointer = round(float(self.x_of(player.tick))), self.widgets.pointer[0]
         tick, run = self.tick_at(pointer), player.active
-        alive = run.summary.population[max(run.summary.ticks.searchsorted(tick, "right") - 1, 0)]
+        alive = round(np.interp(tick, run.summary.ticks, run.summary.population))
         hint = f"Tick {tick:,}" + (f" · {alive:,} alive" if tick <= run.last else "")
         if self.widgets.hot(track.inset(-6), "timeline", None, hint):
             self.canvas.box(Rect(round(pointer), track.y, 1, track.height), theme.MUTED)
@@ -164,7 +165,7 @@ class Timeline:
         )
         for rect, name, way, icon in ((before, "previous", -1, "<"), (after, "next", 1, ">")):
             hint = f"{name.capitalize()} event ({'N' if way > 0 else 'Shift+N'})"
-            ink = widgets.button(rect, name, lambda way=way: player.jump(way), hint, label="")
+            ink = widgets.button(rect, name, partial(player.jump, way), hint, label="")
             self._draw_icon(icon, rect, ink, 5)
         self._draw_key(x, right - 14, middle)
 
@@ -181,13 +182,18 @@ class Timeline:
             entries.append(
                 ("other" if player.marks == NOTABLE else spaced(player.marks), theme.MUTED)
             )
+        if len(run.edits):
+            entries.append(("edit", theme.TEXT))
         if player.comparison and player.comparison.tick is not None:
             entries.insert(0, ("first difference", theme.DIFFERENCE))
         for name, color in entries:
             right -= self.canvas.measure(name, 12) + 8
             if right < left:
                 break
-            self.canvas.box(Rect(round(right), y - 5, 3, 10), color)
+            if color in (theme.TEXT, theme.DIFFERENCE):
+                self.canvas.marker("diamond", right, y, 5, color)
+            else:
+                self.canvas.box(Rect(round(right), y - 5, 3, 10), color)
             self.canvas.text(name, right + 8, y, theme.MUTED, 12)
             right -= 14
 

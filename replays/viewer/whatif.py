@@ -1,7 +1,7 @@
 """Changes to a run. A change to the past starts a branch, which is recorded like any run."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,8 @@ class WhatIf:
 
     def branch(self, policy: "PolicyChoice" = None) -> Run:
         """Continue the active run from the tick that shows, beside the original."""
+        self.player.announce("Branching…")
+        self.player.await_simulator()
         from ..fork import fork
 
         player, parent = self.player, self.player.active
@@ -73,13 +75,14 @@ class WhatIf:
 
     def policy_options(self) -> dict[str, "PolicySpec"]:
         """By label: the policy that the user passed, and those that the scenario has by name."""
+        self.player.await_simulator()
         from ...scenarios.policies import EXTERNAL, policy_names
         from ..fork import simulation_at
 
         run = self.player.active
         sim = simulation_at(run.replay, run.first, mods=run.mods, policy=EXTERNAL)
         passed = self.player.runs[0].policy_at(0)
-        given = passed.values() if isinstance(passed, dict) else [passed]
+        given = passed.values() if isinstance(passed, Mapping) else [passed]
         specs = [*filter(None, given), *policy_names(sim.scenario.blueprint)]
         return {Path(str(spec)).name: spec for spec in specs}
 

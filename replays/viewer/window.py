@@ -41,6 +41,13 @@ class Viewer(arcade.Window):
         super().__init__(width, height, title, resizable=True, antialiasing=False, vsync=True)
         self.set_minimum_size(*SMALLEST)
         self.layout = Layout(Canvas(self.ctx), controls)
+        self.player.announce = self.announce
+
+    def announce(self, text: str) -> None:
+        self.player.say(text)
+        self.on_draw()
+        self.flip()
+        self.player.notice = None
 
     def attempt(self, action: Callable[..., object], *arguments: Any) -> None:
         """A user's mistake becomes a notice. A damaged replay ends the viewer, with its message."""

@@ -56,6 +56,13 @@ def test_whatever_the_route_it_shows_the_replays_state(parched, route):
     assert player.moment(player.active).state == terrarium.Replay.open(parched)[player.tick]
 
 
+def test_night_is_left_out_at_speeds_that_would_make_it_flash(parched):
+    player = Player([opened(parched)])
+    for speed, playing, noon in ((200, True, False), (500, True, True), (500, False, False)):
+        player.speed, player.playing = speed, playing
+        assert player.moment(player.active).noon is noon
+
+
 def test_things_glide_between_ticks_in_both_directions(tmp_path):
     player = Player([opened(record(drawn("A.....", policy=EastOnly()), tmp_path / "a.replay", 5))])
     player.speed = 10

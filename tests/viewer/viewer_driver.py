@@ -127,9 +127,7 @@ class Window:
 
     def cell(self, x, y, run="player.active"):
         """Where the middle of a cell is drawn."""
-        return self.ask(
-            f"layout.scenes[{run}].on_screen(__import__('numpy').array([[{x + 0.5}, {y + 0.5}]]))[0][0]"
-        )
+        return self.ask(f"layout.scenes[{run}].on_screen(np.array([[{x}, {y}]]) + 0.5)[0][0]")
 
     def pixels(self):
         """What the X server shows, [height, width, 3]."""

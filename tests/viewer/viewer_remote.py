@@ -10,6 +10,7 @@ import sys
 import threading
 
 import arcade
+import numpy as np
 import pyglet
 
 from terrarium.cli import main
@@ -43,7 +44,7 @@ def answer(_):
         "controls": window.controls,
         "player": player,
     }
-    value = eval(questions.get(), {"arcade": arcade, **names})
+    value = eval(questions.get(), {"arcade": arcade, "np": np, **names})
     print(json.dumps(value, default=lambda array: array.tolist()), flush=True)
 
 
