@@ -23,7 +23,7 @@ _MIX = 0x2545F4914F6CDD1D
 TRACK = np.dtype([(name, np.int64) for name in (
     "mode",
     "width",  # of a record, in bytes
-    "still",  # the bit by which the caller can say that it has not changed
+    "still",  # nonzero if only a mod or a command can change it
     "source",  # The live records, by row.
     "shadow",  # The records as of the last frame, by slot; eight spare bytes follow.
     "runs",  # int64 [run_count, 3]: the first row, first slot and length of unbroken stretches.
@@ -199,7 +199,7 @@ def _follow(track: Any, frame: int, cues: Array, spare: Array) -> None:
 def add_frame(
     tracks: Array,
     frame: int,
-    still: int,
+    skip_still: bool,
     all_cues: Array,
     spare: Array,
     ids: Array,
@@ -225,7 +225,7 @@ def add_frame(
     regroupings = tracks[team_track].count
     for index in range(len(tracks)):
         track = tracks[index]
-        if track.width and not track.still & still:
+        if track.width and not (skip_still and track.still):
             _follow(track, frame, cues, spare)
             report |= FULL * (track.count > track.limit)
     return report | REGROUPED * (tracks[team_track].count != regroupings)

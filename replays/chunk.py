@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..components import Terrain
 from ..engine.arrays import Array
 from ..engine.history import Step
 from ..engine.state import State
 from .container import require
-from .header import Layout, check_columns, within
+from .header import Layout, check_columns
 from .sections import Sections, ascending, numbers, records
 from .steps import MAX_ID, MAX_SLOTS, Steps
 from .track import CUES, MAX_CUED_WORDS, Slots, Track
@@ -48,7 +47,6 @@ class Chunk:
             },
             {name: track.at(frame, slice(None)) for name, track in self._singletons.items()},
         )
-        require(within(state.layers["terrain"], 0, len(Terrain)), "some terrain is unknown")
         require(state.tick == tick, f"the clock is wrong at tick {tick}")
         return state
 

@@ -20,19 +20,17 @@ TARGET_CUES = 2**19  # frames × agents: a seek decodes about this many
 MIN_FRAMES, MIN_FRAMES_CUES = 64, 2**22  # a large world gets that many frames, up to so many cues
 MAX_STEP_BYTES = 2**23  # of events and commands, after which a chunk ends
 
-# Parts of the state that no core system writes to, as bits. They are most of a world.
-LANDSCAPE, BIRTHRIGHT = 1, 2
-BIRTHRIGHT_COMPONENTS = ("Sight", "Genome", "Team", "Parents")
+# No core system writes to these, and together they are most of a world.
 _STILL = {
-    **dict.fromkeys(("layer.terrain", "water.Position", "water.Water"), LANDSCAPE),
-    **{f"agent.{name}": BIRTHRIGHT for name in BIRTHRIGHT_COMPONENTS},
+    *("layer.terrain", "water.Position", "water.Water"),
+    *("agent.Sight", "agent.Genome", "agent.Team", "agent.Parents"),
 }
 # How the agents' components behave. A mod's are taken to be like Needs.
 _MODES = {
     "Position": CUED,
     "Action": CUED | ABSOLUTE,
     "Reward": CUED | REMEMBERS | ABSOLUTE,
-    **dict.fromkeys((*BIRTHRIGHT_COMPONENTS, "Benefactors", "Attackers"), 0),
+    **dict.fromkeys(("Sight", "Genome", "Team", "Parents", "Benefactors", "Attackers"), 0),
 }
 _NO_STEP = Step(0, [], np.zeros(0, np.int32), np.zeros(0, np.int64), np.zeros(0, EVENT))
 
@@ -55,11 +53,11 @@ class Encoder:
         self._unsettled = True  # whether a table must be looked at, even if the state is the same
         self._census: dict[int, Array] = {}  # each group's size, in the frames that may change it
 
-    def add(self, state: State, step: Step | None, still: int = 0) -> bool:
+    def add(self, state: State, step: Step | None, core_only: bool = False) -> bool:
         """Append a frame; False if it needs a new chunk.
 
         It is quickest to be given the same `state` of live views for as long as no row moves.
-        `still` has a bit for each part that is known not to have been written to.
+        `core_only` promises that nothing but the core systems has written to it.
         """
         frame, step, report = self.frames, step or _NO_STEP, 0
         if state is not self._state or self._unsettled:
@@ -69,7 +67,7 @@ class Encoder:
         report |= add_frame(
             self._control,
             frame,
-            still,
+            core_only,
             self._cues,
             self._spare,
             self._ids,
@@ -119,7 +117,7 @@ class Encoder:
             shape = dtype.itemsize, room, mode & ~REMEMBERS if room > MAX_REMEMBERED else mode
             index = len(self._tracks)
             buffers = used[index] if used and used[index].shape == shape else TrackBuffers(*shape)
-            buffers.start(self._control, index, _STILL.get(f"{group}.{name}", 0))
+            buffers.start(self._control, index, f"{group}.{name}" in _STILL)
             self._tracks.append(buffers)
             return buffers
 

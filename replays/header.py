@@ -143,7 +143,7 @@ def describe_policies(batch: "Batch") -> dict[str, dict[str, str]]:
     described = {}
     for group, policy in zip(batch.world.blueprint.groups, batch.policies.by_group, strict=True):
         spec = batch.policy_specs[group.name]
-        name = without_folders(policy.name if policy and policy is spec else str(spec))
+        name = without_folders(policy.name if policy and not isinstance(spec, str) else str(spec))
         described[group.name] = {"name": name, "hash": policy.hash if policy else ""}
     return described
 

@@ -11,7 +11,6 @@ from ..engine.history import Step
 from ..engine.schema import Storage
 from ..scenarios.batch import Batch
 from ..scenarios.simulation import Simulation
-from .encoder import BIRTHRIGHT, BIRTHRIGHT_COMPONENTS, LANDSCAPE
 from .header import describe_run
 from .reader import Entry, Replay
 from .sections import Sections, framed
@@ -37,13 +36,7 @@ class _Recording:
         self._state = world.view(index)
         self._seen = [(table, table.version) for table in world.tables.values()]
         self._generation = world.generation
-        self._water, self._epoch = world.tables["water"], world.epochs[index]
-        self._has_mods = bool(batch.scenario.mods)
-        self._birthright = {
-            key
-            for key, column in world.agents.columns.items()
-            if column.name in BIRTHRIGHT_COMPONENTS
-        }
+        self._has_mods, self._epoch = bool(batch.scenario.mods), world.epochs[index]
         self._live: _LiveReplay | None = None
         self._writer = Writer(path, header or describe_run(batch, index), force)
         try:
@@ -109,25 +102,15 @@ class _Recording:
                 f"{self.path} ends at tick {self._tick}, but the world has been reset or has gone "
                 f"on to tick {step.tick} without it. Close the recorder and start another."
             )
-        still = 0 if step.commands else self._still()
+        core_only = not (self._has_mods or step.commands or world.is_lent())
         for table, version in self._seen:
             if table.version != version or world.generation is not self._generation:
                 self._look_again()
+                epoch, self._epoch = self._epoch, world.epochs[self._index]
+                core_only &= bool(epoch == self._epoch)  # or it has been restored
                 break
-        self._writer.add(self._state, step, still)
+        self._writer.add(self._state, step, core_only)
         self._tick += 1
-
-    def _still(self) -> int:
-        """The parts of the state that nothing can have written to."""
-        world, still = self._world, 0
-        if world.epochs[self._index] != self._epoch:  # it has been restored
-            self._epoch = world.epochs[self._index]
-            return still
-        if not (self._water.lent or "terrain" in world.lent_layers):
-            still |= LANDSCAPE  # the spatial index counts on the same
-        if not self._has_mods and world.agents.lent.isdisjoint(self._birthright):
-            still |= BIRTHRIGHT
-        return still
 
     def _look_again(self) -> None:
         """Take new views of the tables whose rows have moved."""

@@ -112,7 +112,7 @@ class Steps:
         counts = numbers(section, MAX_SLOTS, self.frames, what)
         require(len(counts) == self.frames, f"its {what} are incomplete")
         require(counts.sum() <= MAX_SLOTS, f"it has too many {what}")
-        return np.arange(self.frames, dtype=np.int16).repeat(counts)
+        return np.arange(self.frames).repeat(counts)
 
 
 def _of_frame(frame: int, columns: dict[str, Array]) -> dict[str, Array]:

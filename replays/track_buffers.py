@@ -34,7 +34,7 @@ class TrackBuffers:
         self._fields = {name: buffer.ctypes.data for name, buffer in buffers.items()}
         self._fields.update(width=width, slots=room, mode=mode, limit=self._limit, entries=1)
 
-    def start(self, control: Array, index: int, still: int) -> None:
+    def start(self, control: Array, index: int, still: bool) -> None:
         """Begin a chunk, as `control[index]`."""
         self.index, self._control = index, control[index]
         fields = {**self._fields, "still": still}

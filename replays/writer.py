@@ -54,10 +54,10 @@ class Writer:
         encoder = self._encoder
         return encoder if encoder and encoder.frames and encoder.first == self._unwritten else None
 
-    def add(self, state: State, step: Step | None, still: int = 0) -> None:
+    def add(self, state: State, step: Step | None, core_only: bool = False) -> None:
         """Append the next tick's state and the step that led to it. See `Encoder.add`."""
         encoder = self._encoder
-        if not encoder or encoder.full or not encoder.add(state, step, still):
+        if not encoder or encoder.full or not encoder.add(state, step, core_only):
             self.flush()
             encoder = self._encoder = Encoder(self.layout, state, encoder)
             encoder.add(state, step)

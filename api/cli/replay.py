@@ -89,7 +89,7 @@ def verify(
 
     try:
         with Replay.open(path) as replay, progress("Verifying", replay.ticks) as update:
-            given = {"mods": _find_mods(mods), "overrides": parse_overrides(sets or [])}
+            given = {"mods": find_mods(mods), "overrides": parse_overrides(sets or [])}
             result = verify_replay(replay, progress=update, **given)  # type: ignore[arg-type]
     except TerrariumError as error:
         if as_json:
@@ -179,7 +179,7 @@ def fork(
                 replay,
                 tick,
                 output,
-                mods=_find_mods(mods),
+                mods=find_mods(mods),
                 policy=parse_policies(policy),
                 overrides=overrides,
                 force=force,
@@ -223,7 +223,7 @@ def _fields(columns: dict[str, Any]) -> dict[str, list[str]]:
     return {name: [field[0] for field in fields] for name, fields in columns.items()}
 
 
-def _find_mods(specs: list[str] | None) -> "list[ModSource]":
+def find_mods(specs: list[str] | None) -> "list[ModSource]":
     from ..engine.mod_source import find_mod
     from ..scenarios.scenario import MODS_PACKAGE
 
