@@ -37,7 +37,7 @@ class ModSource:
     @property
     def hash(self) -> str:
         """Identifies the code, line endings aside. Built-in mods go with Terrarium's version."""
-        return hashlib.sha256(self.text.encode()).hexdigest()[:16] if self.text else ""
+        return hashlib.sha256(self.text.rstrip().encode()).hexdigest()[:16] if self.text else ""
 
     def load(self) -> Setup:
         """Import the mod, which runs its code, and return its `setup`."""
@@ -102,7 +102,7 @@ def find_mod(spec: Any, folder: Path, package: str) -> ModSource:
         if not callable(function):
             raise TerrariumError(f"{spec!r} is not a mod: it needs a setup(mod) function.")
         return ModSource(name, "python", name, _source_of(module) if module else "", function)
-    if str(spec).endswith(".py"):
+    if str(spec).lower().endswith(".py"):
         return _read_file(folder / Path(spec).expanduser())
     name = str(spec)
     built_in = built_in_mods(package)

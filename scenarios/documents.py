@@ -19,10 +19,17 @@ MAX_DEPTH = 16
 
 Key = tuple[str | int, ...]
 
-_TOKEN = re.compile(
-    r'''"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?\'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*|[\[\]{}=\n]''',
-    re.DOTALL,
-)
+# An unclosed string matches as far as it goes, so that scanning invalid TOML stays linear.
+_STRING_OR_COMMENT = "|".join((
+    r'"""(?:[^"\\]++|\\.|"(?!""))*+"{0,5}',
+    r"'''(?:[^']++|'(?!''))*+'{0,5}",
+    r'"(?:[^"\\\n]++|\\.)*+"?',
+    r"'[^'\n]*+'?",
+    r"#[^\n]*",
+))  # fmt: skip
+_DEEP_KEY = re.compile(rf"(?:\.[^.,=\n]++){{{MAX_DEPTH}}}")
+_TOKEN = re.compile(rf"{_STRING_OR_COMMENT}|[\[\]{{}}=\n]", re.DOTALL)
+_BARE_WORD = re.compile(rf"{_STRING_OR_COMMENT}|([\w\u0300-\u036f-]+)", re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +100,9 @@ def parse_overrides(assignments: list[str]) -> dict[str, Any]:
 
 def override_document(key: str, value: Any, label: str = "--set") -> Document:
     try:
-        parts = _parse_key(key)
-    except tomllib.TOMLDecodeError:
-        parts = tuple(key.split("."))  # a bare name outside ASCII, which TOML wants quoted
+        parts = _parse_key(_with_names_quoted(key))
+    except (ValueError, RecursionError, StopIteration):
+        parts = tuple(key.split("."))  # a name with a space in it, say
     value = _plain(value)
     for part in reversed(parts):
         value = {part: value}
@@ -182,7 +189,12 @@ def _read(path: Path) -> Document:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise TerrariumError(f"{label}: a scenario may be at most {MAX_FILE_BYTES:,} bytes.")
-        text = path.read_text("utf-8-sig")
+        text = _with_names_quoted(path.read_text("utf-8-sig"))
+        if not text.strip():
+            raise TerrariumError(f"{label}: the file is empty. `terrarium new` writes a starter.")
+        # `tomllib` takes quadratic time over a long dotted key.
+        if _DEEP_KEY.search(re.sub(_STRING_OR_COMMENT, "_", text, flags=re.DOTALL)):
+            raise RecursionError
         return Document(label, _plain(tomllib.loads(text)), path.parent, text, bundled)
     except OSError as error:
         raise TerrariumError(f"{label}: cannot be read: {error.strerror}.") from error
@@ -194,6 +206,15 @@ def _read(path: Path) -> Document:
         raise TerrariumError(_syntax_message(label, text, error)) from error
 
 
+def _with_names_quoted(text: str) -> str:
+    """TOML wants quotes round a key with letters outside ASCII. People leave them off."""
+
+    def quoted(token: re.Match[str]) -> str:
+        return f'"{token[1]}"' if token[1] and not token[1].isascii() else token[0]
+
+    return text if text.isascii() else _BARE_WORD.sub(quoted, text)
+
+
 def _syntax_message(label: str, text: str, error: ValueError) -> str:
     found = re.search(r"at line (\d+), column", str(error))
     lines = text.split("\n")
@@ -203,10 +224,10 @@ def _syntax_message(label: str, text: str, error: ValueError) -> str:
         hint = "Save it as UTF-8."
     elif re.search("[“”‘’„]", line):  # noqa: RUF001
         hint = 'Use straight quotes (").'
-    elif "\xa0" in line or "\xa0" in lines[number - 1]:
+    elif "\xa0" in lines[number - 1]:
         hint = "The line has a non-breaking space: retype its spaces."
-    elif not line.partition("=")[0].isascii():
-        hint = 'A name with letters outside A-Z needs quotes: [agents."name"].'
+    elif line.startswith("```"):
+        hint = "Remove the ``` lines that came with the copied text."
     elif re.search(r"=\s*\d+,\d", line):
         hint = "Write numbers with a decimal point and no commas."
     else:

@@ -185,6 +185,10 @@ def dump(settings: Settings) -> dict[str, Any]:
 
 
 def _expectation(detail: Any) -> str:
+    if detail["type"] in ("int_type", "float_type", "bool_type") and isinstance(
+        detail["input"], str
+    ):
+        return f"{_EXPECTED[detail['type']]}, without quotes"
     if detail["type"] in _EXPECTED:
         return _EXPECTED[detail["type"]].format(**detail.get("ctx", {}))
     return re.sub(r"^\w+ should (be|have) ", "", detail["msg"])

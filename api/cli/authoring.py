@@ -91,7 +91,7 @@ def check(
     from ..scenarios.batch import Batch
     from ..scenarios.conformance import PROMISES, check_conformance
 
-    if target.endswith(".py"):
+    if target.lower().endswith(".py"):
         loaded = load_scenario(scenario, sets, [*(mods or ()), target])
     else:
         loaded = load_scenario(target, sets, mods)

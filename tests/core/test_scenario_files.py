@@ -77,6 +77,13 @@ def test_symbol_placed_groups_replace_inherited_ones(write):
     assert [(group.name, group.founders) for group in scenario.blueprint.groups] == [("Ærø 兔", 1)]
 
 
+def test_names_outside_ascii_need_no_quotes(write):
+    path = write('description = "é = ü"  # ñ\n[agents.Ærø]\ncount = 1\n[agents]\n兔.count = 2')
+    scenario = Scenario.load(path, overrides={"agents.兔.count": 3})
+    assert [(g.name, g.founders) for g in scenario.blueprint.groups] == [("Ærø", 1), ("兔", 3)]
+    assert scenario.settings["description"] == "é = ü"
+
+
 def test_counted_groups_avoid_the_cells_of_placed_ones():
     for seed in range(5):
         sim = drawn("A.A.", seed=seed, agents__others={"count": 2, "team": "visitors"})
@@ -134,7 +141,7 @@ set = { food.count = 2, effects.eat = 7, needs.helaing = 0 }
         "a.toml:6: world.lakes.radius = [5, 2]: expected the smaller number first.",
         "a.toml:7: world.ticks = 10: there is no such setting. It belongs at the top of the "
         "file, before the first [section].",
-        'a.toml:10: food.count = "many": expected a whole number.',
+        'a.toml:10: food.count = "many": expected a whole number, without quotes.',
         "a.toml:13: needs.thirst_rate = nan: expected a finite number.",
         'a.toml:16: agents.settlers.polcy = "greedy": there is no such setting. '
         "Did you mean 'policy'?",
@@ -178,6 +185,7 @@ set = { food.count = 2, effects.eat = 7, needs.helaing = 0 }
         ('mods = ["nowhere.py"]', 'a.toml:1: mods[1] = "nowhere.py": Cannot read the mod'),
         ("[food]\nthirst_rate = 0.1", "It belongs under [needs]"),
         ("[seasons]\nlength = 3", "a.toml:1: seasons: there is no such setting"),
+        ("\n", "the file is empty"),
         ("ticks = 1\nticks = 2", "a.toml:2: this is not valid TOML"),
         ("description = “hello”", "Use straight quotes"),
         ("ticks = 5".encode("utf-16"), "Save it as UTF-8"),
