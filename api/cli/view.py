@@ -11,13 +11,13 @@ from .common import (
     ModOption,
     SetOption,
     TicksOption,
-    announce_compiling,
     app,
     load_scenario,
     parse_policies,
     say,
 )
 from .render import ColorOption, FollowOption, ThreeDOption, open_run, parse_size
+from .replay import find_mods
 
 CHECKED_UP_TO = 2**28  # bytes; in a larger replay, damage is reported when it is reached
 
@@ -58,11 +58,8 @@ def view(
     from ..replays.viewer.player import Player
     from ..replays.viewer.whatif import WhatIf
 
-    sources, window_size, choice = (
-        [source, *filter(None, [other])],
-        parse_size(size),
-        parse_policies(policy),
-    )
+    sources = [source, *filter(None, [other])]
+    window_size, choice = parse_size(size), parse_policies(policy)
     live = [each for each in sources if _is_scenario(each)]
     if not live and (seed is not None or ticks is not None or sets):
         raise TerrariumError(
@@ -73,7 +70,7 @@ def view(
         refuse_overwrite(output, force)
     scenarios = {each: load_scenario(each, sets, mods, ticks) for each in live}
     replays = [each for each in sources if each not in live]
-    named_mods = _find_mods(mods, announce=not live) if replays else []
+    named_mods = find_mods(mods) if mods and replays else []
     opened = [open_run(Path(each), named_mods, choice) for each in replays]
     for run in opened:
         if run.replay.path.stat().st_size <= CHECKED_UP_TO:
@@ -92,7 +89,8 @@ def view(
         ]
         player = Player(runs)
         player.camera.three_d = three_d
-        player.coloring = runs[0].looks.coloring_named(color_by)
+        for run in runs:  # each must have it
+            player.coloring = run.looks.coloring_named(color_by)
         player.open_at(tick, follow)
         whatif = WhatIf(player, Path(folder), output, force)
         try:
@@ -106,18 +104,3 @@ def _is_scenario(source: str) -> bool:
     """Anything but an existing file or a .replay is looked for among the scenarios."""
     path = Path(source)
     return path.suffix.lower() == ".toml" or not (path.is_file() or path.suffix == ".replay")
-
-
-def _find_mods(mods: list[str] | None, announce: bool) -> list[object]:
-    """Now, so that a misspelled one is reported before the window opens."""
-    if not mods:
-        return []
-    from ..engine.mod_source import find_mod
-    from ..scenarios.scenario import MODS_PACKAGE
-
-    announce_compiling()
-    found = [find_mod(spec, Path(), MODS_PACKAGE) for spec in mods]
-    for mod in found:
-        if announce and mod.origin == "file":
-            say(f"Loaded the mod {mod.location}")
-    return list(found)

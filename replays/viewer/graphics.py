@@ -59,7 +59,12 @@ def hidden_context() -> Iterator["Context"]:
     """A context to draw in that shows nothing on the screen."""
     with _lock:
         if not hasattr(_hidden, "window"):
-            _hidden.window = _open_hidden()
+            _hidden.window, _hidden.process = _open_hidden(), os.getpid()
+        if _hidden.process != os.getpid():  # the driver's threads are gone, so it would hang
+            raise TerrariumError(
+                "A process cannot draw if it was forked from one that had. "
+                'Start it with multiprocessing\'s "spawn" method.'
+            )
         shown = _callers_window()
         _hidden.window.switch_to()
         try:

@@ -44,7 +44,7 @@ class Ground:
             water = np.zeros(terrain.shape, np.uint8)
             water[lakes["y"], lakes["x"]] = 255
             rough = np.uint8(255) * (terrain == Terrain.ROUGH.value)
-            walls = np.uint8(255) * np.any([terrain == Terrain.WALL.value, *barriers], axis=0)
+            walls = np.uint8(255) * np.any([terrain >= Terrain.WALL.value, *barriers], axis=0)
             self._upload(self._cells, np.dstack([water, rough, walls, blurred(water, 1.5)]))
             self._masks, self._relief = (water, rough, walls), None
         self._tinted = bool(layers)

@@ -1,5 +1,6 @@
 """Opens the window on some runs, and tidies up when it closes."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,7 @@ def start_run(scenario: "Scenario", seed: int, policy: "PolicyChoice", path: Pat
 
 def show(player: Player, whatif: WhatIf, size: tuple[int, int]) -> None:
     """Returns when the window has closed. Raises what stopped a simulation, if anything did."""
+    os.environ.pop("ARCADE_HEADLESS", None)  # or the window would run unseen, for ever
     try:
         with explaining_gl():
             import arcade

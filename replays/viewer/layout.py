@@ -15,6 +15,7 @@ from .run import Run
 from .scene import Scene, follow
 from .widgets import BUTTON, Column, Widgets
 
+SMALLEST = 760, 520  # a window that is forced to be smaller shows a part of this
 TOP_BAR = 48
 MARGIN = 16
 PANE_TITLE = 30
@@ -42,7 +43,7 @@ class Layout:
         }
 
     def draw(self) -> None:
-        _, _, width, height = self.canvas.bounds
+        width, height = map(max, self.canvas.bounds[2:], SMALLEST)
         side = 304 if width >= 1100 else 268
         stage = Rect(0, TOP_BAR, width - side, height - TOP_BAR - timeline.HEIGHT)
         self._panel = Rect(stage.right, stage.y, side, stage.height)

@@ -10,9 +10,8 @@ from ...engine.errors import TerrariumError
 from ..container import ReplayError
 from .canvas import Canvas
 from .controls import Controls
-from .layout import Layout
+from .layout import SMALLEST, Layout
 
-SMALLEST = 760, 520
 _MOTIONS = {
     key.MOTION_LEFT: "left",
     key.MOTION_RIGHT: "right",
@@ -71,7 +70,7 @@ class Viewer(arcade.Window):
             arcade.exit()
 
     def draw(self, delta_time: float) -> None:
-        if self.stale:
+        if self.stale and min(self.size) > 0:  # a minimised window may have no size
             self.stale = False
             super().draw(delta_time)
 

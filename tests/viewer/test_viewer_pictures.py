@@ -25,6 +25,7 @@ from terrarium.replays.viewer.launch import start_run
 from terrarium.replays.viewer.layout import Layout
 from terrarium.replays.viewer.picture import Studio, picture
 from terrarium.replays.viewer.player import Player
+from terrarium.replays.viewer.run import Run
 from terrarium.replays.viewer.whatif import WhatIf
 
 pytestmark = pytest.mark.usefixtures("gl")
@@ -221,6 +222,22 @@ def test_render_refuses_mistakes_and_writes_nothing(
     with pytest.raises(TerrariumError, match=message):
         command("render", parched, *options.split())
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("taken.png", "mine")]
+
+
+def test_a_replay_of_one_cell_and_no_ticks_has_every_view(tmp_path):
+    path = record(drawn("A"), tmp_path / "a.replay", 0)
+    command("render", path, "-o", tmp_path / "a.gif", "--3d", "--size", "16x16")
+    assert len(frames_of(tmp_path / "a.gif")) == 1
+    player = Player([Run("a", terrarium.Replay.open(path))])
+    controls = Controls(player, WhatIf(player, tmp_path))
+    player.select(1)
+    with hidden_context() as context:
+        layout = Layout(Studio.of(context).canvas, controls)
+        for key in " rnviiid":
+            controls.press(key)
+            player.update(0.1)
+            Studio.of(context).shoot((760, 520), layout.draw, smooth=False)
+            assert (player.tick, len(layout.scenes[player.active].agents.rows)) == (0, 1)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The real window, under Xvfb, worked by xdotool."""
 
+import signal
 import time
 
 import numpy as np
@@ -20,7 +21,7 @@ def on_timeline(window, tick):
 
 
 def stage_pixels(window):
-    window.xdotool("mousemove", 1919, 1199)
+    window.clear_the_view()
     x, y, width, height = map(int, window.ask("layout.stage"))
     return window.pixels()[y : y + height, x : x + width]
 
@@ -118,6 +119,7 @@ def test_selecting_and_3d_show_the_same_agents_in_the_same_places(display, parch
 
         window.keys("Escape")
         window.resize(800, 560)
+        window.clear_the_view()
         assert window.ask("layout.canvas.bounds") == [0, 0, 800, 560]
         pixels = window.pixels()
         assert is_color(at(pixels, window.cell(death["x"], death["y"])), "#1d242b")  # the cross
@@ -141,10 +143,10 @@ def test_a_what_if_is_a_branch_that_verifies(display, parched, tmp_path):
         window.press("Remove")
         window.click(*window.agents()[victim])
         window.keys("Escape")
-        window.ask("setattr(player, 'notice', None), setattr(window, 'stale', True)")
-        pixels = stage_pixels(window), window.pixels()
-        assert is_color(at(pixels[1], window.cell(x, y, "player.runs[0]")), AGENT)
-        assert is_color(at(pixels[1], window.cell(x, y)), FOOD)
+        window.clear_the_view()
+        pixels = window.pixels()
+        assert is_color(at(pixels, window.cell(x, y, "player.runs[0]")), AGENT)
+        assert is_color(at(pixels, window.cell(x, y)), FOOD)
 
         window.keys("p")
         window.press("random")
@@ -199,6 +201,16 @@ def test_a_live_run_can_be_driven_scrubbed_and_saved(display, tmp_path):
     verify(replay)
     assert replay.history(agent, 0, 4)["Position"].tolist() == [(0, 0), (1, 0), (2, 1), (2, 1)]
     assert replay.events(0, 3, kind="ate")["tick"].tolist() == [2]
+
+
+def test_a_squeezed_window_works_and_ctrl_c_saves_its_edits(display, parched, tmp_path):
+    with Window(display, parched, "--tick", 5, "--3d", "--follow", 1, cwd=tmp_path) as window:
+        window.resize(200, 120)
+        window.keys("t Up")
+        assert window.ask("player.tick, player.active.unsaved") == [6, True]
+        window.process.send_signal(signal.SIGINT)
+        assert window.finish() == (130, "Saved parched-branch-5.replay\n")
+    assert verify(terrarium.Replay.open(tmp_path / "parched-branch-5.replay")).ticks == 6
 
 
 @pytest.mark.parametrize("name", ["", ":4071"])

@@ -73,7 +73,7 @@ class Window:
         try:
             self.id = self.ask("window._window")
             self.xdotool("windowmove", self.id, 0, 0, "windowfocus", "--sync", self.id)
-            self.xdotool("mousemove", 1919, 1199)
+            self.clear_the_view()
         except BaseException:
             self.__exit__()
             raise
@@ -113,6 +113,11 @@ class Window:
         """Click the button, row or chip of that name."""
         spots = self.ask("{spot.name: spot.rect.center for spot in layout.widgets.hotspots}")
         self.click(*spots[name])
+
+    def clear_the_view(self):
+        """Take the pointer and the notice off the map."""
+        self.xdotool("mousemove", 1919, 1199)
+        self.ask("setattr(player, 'notice', None), setattr(window, 'stale', True)")
 
     def resize(self, width, height):
         self.xdotool("windowsize", "--sync", self.id, width, height)

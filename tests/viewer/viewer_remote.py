@@ -12,6 +12,7 @@ import threading
 import arcade
 import numpy as np
 import pyglet
+from pyglet.libs.x11 import xlib
 
 from terrarium.cli import main
 
@@ -28,6 +29,7 @@ def answer(_):
     if questions.empty():
         return
     window = arcade.get_window()
+    xlib.XSync(window._x_display, False)
     window.dispatch_events()
     player = window.player
     while (
@@ -38,6 +40,7 @@ def answer(_):
         return
     window.draw(0)
     window.ctx.finish()
+    xlib.XSync(window._x_display, False)
     names = {
         "window": window,
         "layout": window.layout,

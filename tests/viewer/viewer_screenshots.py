@@ -15,8 +15,7 @@ FILM = "--3d --ticks 40-184 --speed 16 --fps 20 --size 800x420 --zoom 1.3"
 
 
 def keep(window, name):
-    window.xdotool("mousemove", 1919, 1199)
-    window.ask("setattr(player, 'notice', None), setattr(window, 'stale', True)")
+    window.clear_the_view()
     image = Image.fromarray(window.pixels())
     image.quantize(255, Image.Quantize.MAXCOVERAGE, kmeans=8).save(IMAGES / name, optimize=True)
 
