@@ -13,10 +13,11 @@ from numba.extending import intrinsic
 from ..engine.arrays import Array
 from ..engine.jit import lean_kernel
 from ..engine.simd import move_bytes
-from .track import ABSOLUTE, CUED, CUES, REMEMBERS
+from .track import ABSOLUTE, CUED, FAMILY, REMEMBERS
 
 LOOKUP_BITS = 12
 _BLOCK = 128  # bytes compared at once in a column that seldom changes
+_FAMILY_BITS = FAMILY.bit_length() - 1
 _MIX = 0x2545F4914F6CDD1D
 
 # One array of the state. The capitalised comments say what lies at an address.
@@ -32,8 +33,8 @@ TRACK = np.dtype([(name, np.int64) for name in (
     "palette",  # int64 [entries, words]: the distinct changes. Entry 0 is "none".
     "entries",
     "lookup",  # int32 [2 ** LOOKUP_BITS]: the latest palette entry with each hash.
-    "usual",  # int32 [CUES]: the first change that came with each cue, or -1.
-    "habits",  # int32 [CUES, slots]: each entity's latest change with each cue.
+    "usual",  # int32 [CUES]: the first change that came with each cue or family, or -1.
+    "habits",  # int32 [families, slots]: each entity's latest change with each family of cues.
     "surprises",  # int32 [count, 3]: the frame, slot and palette entry of each wrong prediction.
     "count",
     "limit",  # with more surprises than this, the next frame's might not fit
@@ -118,9 +119,9 @@ def _predict(
     palette, usual = _at(track.palette, np.int64), _at(track.usual, np.int32)
     habits, slots = _at(track.habits, np.int32), track.slots
     absolute, remembers = track.mode & ABSOLUTE != 0, track.mode & REMEMBERS != 0
-    old = track.shadow + first * width
+    old, shift = track.shadow + first * width, _FAMILY_BITS * remembers
     for slot in range(first, first + rows):
-        cue = np.int64(cues[np.uint64(slot)])
+        cue = np.int64(cues[np.uint64(slot)]) >> shift
         entry = usual[cue]
         if entry < 0:
             entry = usual[cue] = _surprise(track, frame, slot, new, old, width)
@@ -200,6 +201,7 @@ def add_frame(
     tracks: Array,
     frame: int,
     skip_still: bool,
+    cue_of: Array,
     all_cues: Array,
     spare: Array,
     ids: Array,
@@ -215,7 +217,7 @@ def add_frame(
     for run in range(0, 3 * action.run_count, 3):
         for index in range(runs[run + 2]):
             at = 3 * (runs[run] + index)
-            cues[np.uint64(runs[run + 1] + index)] = (2 * fields[at] + fields[at + 2]) % CUES
+            cues[np.uint64(runs[run + 1] + index)] = cue_of[fields[at], fields[at + 2] & 1]
     if not report:
         different = 0
         for row in range(len(ids)):

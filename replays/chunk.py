@@ -11,7 +11,7 @@ from .container import require
 from .header import Layout, check_columns
 from .sections import Sections, ascending, numbers, records
 from .steps import MAX_ID, MAX_SLOTS, Steps
-from .track import CUES, MAX_CUED_WORDS, Slots, Track
+from .track import MAX_CUED_WORDS, Slots, Track
 
 MAX_CUES = 2**24  # frames × agents
 
@@ -81,7 +81,6 @@ class Chunk:
         if cued:
             require(self.frames * len(ids) <= MAX_CUES, "a chunk holds too many agents and ticks")
             slots.cues = records(sections.take(), self.frames, len(ids), "cues")
-            require(slots.cues.max(initial=0) < CUES, "a cue is out of range")
         return slots
 
     def _table(self, kind: str, frame: int) -> dict[str, Array]:

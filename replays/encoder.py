@@ -1,6 +1,7 @@
 """Builds a chunk, a frame at a time. docs/replay-format.md describes the result."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ import numpy as np
 from ..engine.arrays import Array
 from ..engine.history import EVENT, Step
 from ..engine.state import State
+from ..systems.rules import MOVES, Verb
 from .changes import FULL, ODD_STEP, REGROUPED, TRACK, add_frame
 from .header import Layout
 from .sections import Section, planes, skips
 from .step_log import StepLog, before
-from .track import ABSOLUTE, CUED, MAX_CUED_WORDS, MAX_REMEMBERED, REMEMBERS
+from .track import ABSOLUTE, CUED, CUES, FAMILY, MAX_CUED_WORDS, MAX_REMEMBERED, REMEMBERS
 from .track_buffers import Entities, Fixed, TrackBuffers
 
 MAX_FRAMES = 2048
@@ -48,6 +50,7 @@ class Encoder:
         words = int(((self._control["width"] + 7) // 8)[self._control["mode"] > 0].sum())
         most = min(MAX_FRAMES, 1 + MAX_CUED_WORDS // (self._agents.room * words))
         self._max_frames = min(max(frames, 1), most)
+        self._cue_of = _cues_for(layout.actions)
         self._cues = np.zeros((self._max_frames, self._agents.room), np.uint8)
         self._state: State | None = None
         self._unsettled = True  # whether a table must be looked at, even if the state is the same
@@ -68,6 +71,7 @@ class Encoder:
             self._control,
             frame,
             core_only,
+            self._cue_of,
             self._cues,
             self._spare,
             self._ids,
@@ -153,3 +157,18 @@ class Encoder:
                 fixed.follow(state.singletons[name], frame)
         self._state, self._ids = state, state.agents["id"]
         return True
+
+
+@cache
+def _cues_for(actions: tuple[str, ...]) -> Array:
+    """uint8 [low byte of the code, failed]. The moves are one family, and the failures another."""
+    moves, cues = [verb.name for verb in Verb][:MOVES], np.zeros((256, 2), np.uint8)
+    others = [name for name in actions[:256] if name not in moves]
+    for code, name in enumerate(actions[:256]):
+        if name in others:
+            member, family = divmod(others.index(name), CUES // FAMILY - 2)
+            cues[code, 0] = FAMILY * (2 + family) + member % FAMILY
+        else:
+            cues[code, 0] = moves.index(name)
+        cues[code, 1] = FAMILY + code % FAMILY
+    return cues

@@ -162,9 +162,9 @@ class Layout:
     tables: dict[str, dict[str, np.dtype[Any]]]  # without the ids
     layers: dict[str, np.dtype[Any]]
     singletons: dict[str, np.dtype[Any]]
+    actions: tuple[str, ...]
     # How many there are of each.
     groups: int
-    actions: int
     events: int
     causes: int
     death_event: int  # the code of "died", whose value is a cause
@@ -177,7 +177,8 @@ class Layout:
             {kind: _record_types(columns) for kind, columns in schema["kinds"].items()},
             {name: np.dtype(layer["dtype"]) for name, layer in schema["layers"].items()},
             _record_types(schema["singletons"]),
-            *(len(schema[names]) for names in ("groups", "actions", "events", "causes")),
+            tuple(schema["actions"]),
+            *(len(schema[names]) for names in ("groups", "events", "causes")),
             schema["events"].index("died"),
         )
 
@@ -224,7 +225,7 @@ def check_columns(layout: Layout, kind: str, columns: dict[str, Array]) -> None:
         require(on_map, "something is off the map")
     if kind == "agent":
         require(within(columns["Team"]["group"], 0, layout.groups), "an agent is in no group")
-        require(within(columns["Action"]["code"], -1, layout.actions), "an action is unknown")
+        require(within(columns["Action"]["code"], -1, len(layout.actions)), "an action is unknown")
         require(np.isfinite(columns["Needs"].view("<f8")).all(), "a need is not a number")
 
 

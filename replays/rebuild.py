@@ -49,7 +49,7 @@ def scenario_of(
     blueprint = scenario.blueprint
     schema = blueprint.describe()
     same = Layout.of(schema) == Layout.of(replay.schema) and all(
-        schema[key] == replay.schema[key] for key in ("events", "causes", "actions")
+        schema[key] == replay.schema[key] for key in ("events", "causes")
     )
     groups = [group.name for group in blueprint.groups]
     hooks = [*blueprint.systems, *(hook for each in blueprint.hooks.values() for hook in each)]

@@ -36,7 +36,7 @@ class Steps:
             actions = np.concatenate([odd["action"], actions])[firsts]
             decided = ~np.isin(ids, odd["id"][odd["action"] < 0])
             ids, actions = ids[decided], actions[decided]
-        require(within(actions, 0, self.layout.actions), "an action is out of range")
+        require(within(actions, 0, len(self.layout.actions)), "an action is out of range")
         timed = self.events[slice(*self._event_frames.searchsorted((frame, frame + 1)))]
         events = np.zeros(len(timed), EVENT)
         for name, _ in EVENT.descr[1:]:
@@ -92,7 +92,9 @@ class Steps:
         """The agents whose choice is not their `Action` in the next state; -1 is none."""
         frames = self._frame_of_each(self._choices[0], "choices")
         ids = numbers(self._choices[1], MAX_ID + 1, len(frames), "choices").astype(np.int32)
-        actions = numbers(self._choices[2], self.layout.actions + 1, len(frames), "choices") - 1
+        actions = (
+            numbers(self._choices[2], len(self.layout.actions) + 1, len(frames), "choices") - 1
+        )
         require(len(ids) == len(actions) == len(frames), "its choices are incomplete")
         return {"": frames, "id": ids, "action": actions}
 

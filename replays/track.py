@@ -11,11 +11,12 @@ from .sections import Sections, ascending, numbers, records
 
 # The bits of a track's mode. With none, a record is predicted to stay as it is.
 CUED = 1  # it is predicted to change as the first record with the same cue did
-REMEMBERS = 2  # or as it last did itself with that cue
+REMEMBERS = 2  # or as it last did itself; then all the cues of a family count as one
 ABSOLUTE = 4  # a change is the new record, and not a difference
 BY_SLOT = 8  # the entries are stored slot by slot, which compresses better but takes a sort
 
-CUES = 64  # a cue stands for an agent's action, and whether it failed
+CUES = 256  # a cue stands for an agent's action, and whether it failed
+FAMILY = 16  # cues in a row that stand for like actions, such as the moves
 # These keep a small file from asking for much work. The recorder ends a chunk in time.
 MAX_SURPRISE_BYTES = 2**23  # of one track's changed records, beyond one for each slot
 MAX_REMEMBERED = 2**17  # slots of a track that REMEMBERS
@@ -57,31 +58,31 @@ class Slots:
         return changing
 
     @cached_property
-    def by_cue(self) -> "_ByCue":
+    def by_family(self) -> "_ByFamily":
         assert self.cues is not None
-        return _ByCue(self.cues)
+        return _ByFamily(self.cues)
 
 
-class _ByCue:
-    """The cells of a [frames, slots] table of cues, in order of cue, then slot, then frame."""
+class _ByFamily:
+    """The cells of a [frames, slots] table of cues, in order of family, then slot, then frame."""
 
     def __init__(self, cues: Array) -> None:
-        frames, slots = cues.shape
-        by_slot = np.ascontiguousarray(cues.T).ravel()
+        families, (frames, slots) = cues // FAMILY, cues.shape
+        by_slot = np.ascontiguousarray(families.T).ravel()
         order = np.argsort(by_slot, kind="stable")
         rank = np.empty(len(order), np.int32)
         rank[order] = np.arange(len(order), dtype=np.int32)
         self.rank = np.ascontiguousarray(rank.reshape(slots, frames).T)
-        # Each (cue, slot) that occurs is a stretch of that order.
-        sizes = np.bincount((cues.astype(np.int64) * slots + np.arange(slots)).ravel())
+        # Each (family, slot) that occurs is a stretch of that order.
+        sizes = np.bincount((families.astype(np.int64) * slots + np.arange(slots)).ravel())
         stretches = np.flatnonzero(sizes)
         self.starts = sizes.cumsum()[stretches] - sizes[stretches]
-        self.cues = stretches // max(slots, 1)
+        self.families = stretches // max(slots, 1)
 
     def hold(self, usual: Array, frames: Array, slots: Array, entries: Array) -> Array:
-        """Each cell's entry: the latest of those given for its slot and cue, or else the usual."""
+        """Each cell's entry: the latest given for its slot and family, or else the usual one."""
         marks = np.full(self.rank.size, -1, np.int32)
-        marks[self.starts] = usual[self.cues]
+        marks[self.starts] = usual[self.families]
         marks[self.rank[frames, slots]] = entries
         marked = np.flatnonzero(marks >= 0)
         held: Array = marks[marked].repeat(np.diff(marked, append=len(marks))).take(self.rank)
@@ -196,9 +197,10 @@ class Track:
     def _usual(self) -> Array:
         assert self.slots.cues is not None
         frames, slots, entries = self._surprises
-        cues, firsts = np.unique(self.slots.cues[frames, slots], return_index=True)
+        keys = self.slots.cues[frames, slots] // (FAMILY if self._mode & REMEMBERS else 1)
+        keys, firsts = np.unique(keys, return_index=True)
         usual = np.zeros(CUES, np.int32)
-        usual[cues] = entries[firsts]
+        usual[keys] = entries[firsts]
         return usual
 
     def _expand(self, which: slice, frames: Array, slots: Array, entries: Array) -> Array:
@@ -207,8 +209,10 @@ class Track:
         if not self._mode or all_cues is None:
             codes = np.zeros((self.slots.frames, len(self._first[which])), np.int32)
         elif self._mode & REMEMBERS:
-            by_cue = self.slots.by_cue if which == slice(None) else _ByCue(all_cues[:, which])
-            codes = by_cue.hold(self._usual, frames, slots, entries)
+            by_family = (
+                self.slots.by_family if which == slice(None) else _ByFamily(all_cues[:, which])
+            )
+            codes = by_family.hold(self._usual, frames, slots, entries)
         else:
             codes = self._usual.take(all_cues[:, which])
         codes[frames, slots] = entries

@@ -8,7 +8,7 @@ import numpy as np
 from ..engine.arrays import Array
 from .changes import LOOKUP_BITS
 from .sections import Section, planes, skips
-from .track import BY_SLOT, CUES, MAX_SURPRISE_BYTES, REMEMBERS, order_by_slot
+from .track import BY_SLOT, CUES, FAMILY, MAX_SURPRISE_BYTES, REMEMBERS, order_by_slot
 
 SMALL_WORLD = 255  # slots; up to here a chunk is made smaller at some cost in time
 _NEVER = 2**15 - 1  # the frame in which an entity that is still there departs
@@ -26,7 +26,7 @@ class TrackBuffers:
         self._surprises = np.empty((self._limit + room, 3), np.int32)
         self._lookup = np.empty(2**LOOKUP_BITS, np.int32)
         self._usual = np.empty(CUES, np.int32)
-        self._habits = np.empty((CUES, room if mode & REMEMBERS else 0), np.int32)
+        self._habits = np.empty((CUES // FAMILY, room if mode & REMEMBERS else 0), np.int32)
         buffers = {
             **{"shadow": self._shadow, "palette": self._palette, "surprises": self._surprises},
             **{"lookup": self._lookup, "usual": self._usual, "habits": self._habits},

@@ -84,7 +84,7 @@ def test_other_files_are_named_for_what_they_are(tmp_path, data, message):
         ("agent.Action.first", 0, 15, "action is unknown"),
         ("agent.Needs.first", 7, 127, "not a number"),
         ("agent.ids", 1, 0, "life is impossible"),
-        ("agent.cues", 9, 64, "cue is out of range"),
+        ("agent.before", 1, 13, "lives are out of range"),
         ("event.kind", 1, 9, "no known kind"),
         ("Clock.first", 0, 1, "clock is wrong"),
     ],

@@ -45,6 +45,7 @@ def read_track(take, width, frames, lives, cues=None):
     stored_order = sorted(places, key=lambda place: place[::-1]) if mode & 8 else places
     codes, fresh = dict(zip(stored_order, numbers(take()), strict=True)), itertools.count(1)
     surprises = {place: codes[place] - 1 if codes[place] else next(fresh) for place in places}
+    cues = [[cue // 16 for cue in row] for row in cues] if mode & 2 else cues
     usual, habits, result = {}, {}, []
     for frame, slot in places if mode & 1 else ():
         usual.setdefault(cues[frame][slot], surprises[frame, slot])
