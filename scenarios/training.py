@@ -16,11 +16,11 @@ Width = Annotated[int, Field(ge=4, le=1024)]
 class PPOSettings(Settings):
     """For `ppo` and `poca`."""
 
-    learning_rate: Rate = 0.01
+    learning_rate: Rate = 0.02
     """Muon's step size at the start. It falls linearly to 0."""
     discount: Share = 0.995
     """How much of its worth a reward keeps for each tick of delay."""
-    trace: Share = 0.95
+    trace: Share = 0.9
     """The lambda of the lambda-return: 0 trusts the critic, 1 the rewards."""
     entropy: Weight = 0.01
     """The weight of the bonus for varied actions, at the start."""
@@ -71,9 +71,11 @@ class TrainingSettings(Settings):
     teams: list[int | str] = Field(default=[])
     """The teams that learn, unless `--team` names others. By default, all."""
     worlds: Annotated[int, Field(ge=1, le=65_536)] | None = None
-    """Worlds played at once. By default, enough for about a thousand learning agents."""
-    rollout: Annotated[int, Field(ge=1, le=10_000)] = 32
+    """Worlds played at once. By default, enough for 3,840 learning agents, but at most 256."""
+    rollout: Annotated[int, Field(ge=1, le=10_000)] = 16
     """Ticks played between updates."""
+    short_episode: Annotated[int, Field(ge=0)] = 800
+    """Three worlds in four start afresh after this many ticks, to show more maps. 0 is never."""
     width: Width = 128
     """Units in each of the policy's two hidden layers."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

@@ -16,6 +16,8 @@ Info = dict[str, Any]
 # Changes a decision's choices in place, given the draws behind it.
 Exploration = Callable[[Decision, Array], None]
 
+WHOLE_EVERY = 4  # one world in this many plays its episodes to the end
+
 # Sums over a team's episode in one world, or over the episodes that have finished.
 TALLY = np.dtype(
     [(name, float) for name in ("episodes", "ticks", "reward", "group_reward", "deaths", "lives")]
@@ -72,7 +74,7 @@ class Collector:
         self._latest[(terminated | truncated).ravel()] = NO_ROW
 
     def count_episodes(self, done: Array, whole: Array) -> None:
-        """After `note`: close the tallies of the worlds that are `done`, keeping the `whole` ones."""
+        """After `note`: close the tallies of the worlds that are `done`; keep the `whole` ones."""
         env, playing = self._env, self.playing
         gone = [table[SLOT] for table in env.batch.world.agents.removed]
         survivors = np.setdiff1d(self._acting, np.concatenate([*gone, [NO_ROW]]))
@@ -115,13 +117,17 @@ class Collector:
 class Arena:
     """The training worlds, and a collector for each team that learns in them."""
 
-    def __init__(self, env: VectorEnv, collectors: list[Collector]) -> None:
+    def __init__(self, env: VectorEnv, collectors: list[Collector], short_episode: int) -> None:
         self.env, self.collectors = env, collectors
         self.seen, self.info = env.reset()
         self.ticks = 0
-        # The first episodes are cut short, each by another amount. Worlds that stayed in step would
-        # show the learner only the same part of an episode for hundreds of updates.
-        self.cut_at = env.scenario.ticks * np.arange(env.worlds) // env.worlds
+        # Most worlds start afresh early. Otherwise the learner meets so few maps that it learns
+        # where their lakes are.
+        worlds, full = np.arange(env.worlds), env.scenario.ticks
+        self._lengths = np.where(worlds % WHOLE_EVERY, min(short_episode or full, full), full)
+        # The first episodes are cut shorter still, each by another amount. Worlds that stayed in
+        # step would show the learner the same part of an episode for many updates on end.
+        self.cut_at = self._lengths * (env.worlds - worlds) // env.worlds  # a tick, for each
 
     def play(self, ticks: int) -> list[Rollout]:
         env = self.env
@@ -130,7 +136,8 @@ class Arena:
             actions = np.zeros((env.worlds, env.slots), np.int64)
             for collector in self.collectors:
                 collector.act(self.seen, self.info, actions)
-            cut = self.cut_at == self.ticks
+            whole = self.cut_at >= env.scenario.ticks
+            cut = ~whole & (self.cut_at <= env.batch.world.tick + 1)
             if cut.any():
                 env.batch.world.end(np.flatnonzero(cut), truncated=True)
             outcome = env.step(actions)
@@ -138,8 +145,8 @@ class Arena:
             for collector in self.collectors:
                 collector.note(*outcome)
                 if "final_observation" in self.info:
-                    collector.count_episodes(self.info["done"], ~cut)
-            self.cut_at[self.info["done"]] = 0
+                    collector.count_episodes(self.info["done"], whole)
+            np.copyto(self.cut_at, self._lengths, where=self.info["done"])
         return [collector.close(self.seen, self.info) for collector in self.collectors]
 
 

@@ -18,7 +18,7 @@ MAX_SEED = 2**30
 # Each training seed has this many worlds to itself. The first block is left to evaluation, and
 # the second to validation.
 WORLDS_PER_SEED = 2**32
-AGENTS_AT_ONCE = 1920
+AGENTS_AT_ONCE = 3840
 MAX_DEFAULT_WORLDS, MAX_DEFAULT_CELLS = 256, 2**24
 MAX_ROLLOUT_BYTES = 4 * 2**30
 

@@ -40,7 +40,7 @@ class Trainer:
         self.collectors: dict[str, Collector] = {}
         for team, groups in plan.teams.items():
             self._enrol(team, groups, hardware)
-        self.arena = Arena(self.env, list(self.collectors.values()))
+        self.arena = Arena(self.env, list(self.collectors.values()), plan.settings.short_episode)
         self._figures: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
 
     def advance(self, progress: float) -> None:
