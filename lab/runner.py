@@ -3,23 +3,27 @@
 It is the one runner under `eval`, `bench` and `sweep`.
 """
 
+import logging
 import multiprocessing
 import multiprocessing.connection
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, Self
 
 import cloudpickle
 
+from .. import __version__
 from ..engine.errors import TerrariumError
 
 MAX_WORKERS = 1024
@@ -135,7 +139,9 @@ class Runner:
     def _on_processes(self) -> Iterator[tuple[_Job, Reply]]:
         while True:
             self._hand_out()
-            busy = {each.connection: each for each in self._processes if each.job}
+            busy: dict[Any, _Process] = {
+                each.connection: each for each in self._processes if each.job
+            }
             if not busy:
                 return
             for connection in multiprocessing.connection.wait(list(busy)):
@@ -173,12 +179,14 @@ class Runner:
     def _on_cluster(self, client: Any) -> Iterator[tuple[_Job, Reply]]:
         import distributed
 
+        if self._waiting and not client.nthreads():
+            logging.getLogger("terrarium").warning("Waiting for workers to join the scheduler.")
         jobs: dict[str, _Job] = {}
         finishing: Any = distributed.as_completed(loop=client.loop)  # type: ignore[no-untyped-call]
         while self._waiting or jobs:
             while self._waiting:
                 job = self._waiting.popleft()
-                future = client.submit(_run_packed, _pack(job), pure=False)
+                future = client.submit(_run_remotely, __version__, _pack(job), pure=False)
                 jobs[future.key] = job
                 finishing.add(future)
             future = next(finishing)
@@ -189,7 +197,7 @@ class Runner:
             except Exception as error:
                 raise TerrariumError(
                     f"The cluster failed: {describe_error(error)}\nCheck that its scheduler is "
-                    "running, and that each worker has this version of Terrarium."
+                    "running, and that it and each worker have this version of Terrarium."
                 ) from error
             future.release()
             yield jobs.pop(future.key), reply
@@ -202,7 +210,8 @@ class _Process:
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(theirs,), daemon=True)
-        self.process.start()
+        with _clean_start():
+            self.process.start()
         theirs.close()
         self.job: _Job | None = None
         self.underway = 0.0  # the weight of what it has done of its job
@@ -211,6 +220,22 @@ class _Process:
         self.process.kill()
         self.process.join()
         self.connection.close()
+
+
+@contextmanager
+def _clean_start() -> Iterator[None]:
+    """A process started inside is deaf to Ctrl-C, and does not run the user's script again.
+
+    It has no need to: what the script defines is pickled by value.
+    """
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(
+                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)
+            )
+        stack.callback(sys.modules.update, __main__=sys.modules["__main__"])
+        sys.modules["__main__"] = ModuleType("__main__")
+        yield
 
 
 def describe_error(error: BaseException) -> str:
@@ -247,6 +272,12 @@ def _run_packed(packed: bytes) -> bytes:
 
     reply, error, _ = _attempt(run)
     return bytes(reply) if error is None else pickle.dumps((None, error, None))
+
+
+def _run_remotely(version: str, packed: bytes) -> bytes:
+    if version != __version__:
+        raise TerrariumError(f"A worker has Terrarium {__version__}, and this is {version}.")
+    return _run_packed(packed)
 
 
 def _serve(connection: Any) -> None:

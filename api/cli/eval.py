@@ -19,6 +19,7 @@ from .common import (
     announce_compiling,
     app,
     load_scenario,
+    name_mod_files,
     parse_policies,
     parse_seeds,
     progress,
@@ -87,13 +88,12 @@ def evaluate_policies(
     else:
         from ..lab.evaluation.evaluate import evaluate
 
-        worlds, scenario = parse_seeds(seeds), load_scenario(source, sets, mods, ticks)
         listed = [name.strip() for name in controls.split(",")]
         with progress("Evaluating", 1) as update, prints_on_stderr():
             result = evaluate(
-                scenario,
+                load_scenario(source, sets, mods, ticks),
                 labelled_policies(policies),
-                seeds=worlds,
+                seeds=parse_seeds(seeds),
                 controls={"all": True, "none": False}.get(controls, listed),
                 out=out,
                 force=force,
@@ -130,14 +130,17 @@ def prints_on_stderr() -> Any:
 def _of_replay(path: Path, mods: list[str] | None, out: Path | None, force: bool) -> dict[str, Any]:
     from ..lab.evaluation.recorded import evaluate_replay
     from ..lab.outputs import check_folder
+    from ..replays.reader import Replay
+    from ..replays.rebuild import scenario_of
 
     announce_compiling()
     if out is not None:
         check_folder(out, force)
-    with progress("Measuring", 1) as update, prints_on_stderr():
-        result = evaluate_replay(
-            path, load_scenario("survival", None, mods) if mods else None, update
-        )
+    with Replay.open(path) as replay, progress("Measuring", 1) as update, prints_on_stderr():
+        scenario = scenario_of(replay, mods) if mods else None
+        if scenario:
+            name_mod_files(scenario)
+        result = evaluate_replay(replay, scenario, update)
     if out is not None:
         from ..lab.evaluation.report import write_report
 

@@ -110,8 +110,6 @@ def sweep_settings(
 
 def parse_axes(texts: list[str], sets: list[str]) -> dict[str, list[Any]]:
     """From `KEY=A,B,C` strings. Values are TOML, or else taken as text."""
-    from ..scenarios.documents import parse_overrides
-
     axes: dict[str, list[Any]] = {}
     fixed = {text.partition("=")[0].strip() for text in sets}
     for text in texts:
@@ -125,8 +123,14 @@ def parse_axes(texts: list[str], sets: list[str]) -> dict[str, list[Any]]:
         try:
             (axes[key],) = tomllib.loads(f"values = [{listed}]").values()
         except (ValueError, RecursionError):
-            axes[key] = [parse_overrides([f"value={each}"])["value"] for each in listed.split(",")]
+            axes[key] = [_value(each.strip()) for each in listed.removesuffix(",").split(",")]
     return axes
+
+
+def _value(text: str) -> Any:
+    from ..scenarios.documents import parse_overrides
+
+    return parse_overrides([f"value={text}"])["value"]
 
 
 def _show(summaries: list[dict[str, Any]]) -> None:

@@ -14,9 +14,9 @@ from .learning_curves import SNAPSHOT_WORLDS, across_seeds, learning_curve, trai
 from .lineup import Contenders, line_up
 from .meter import Run, sample_ticks
 from .summary import FORMAT, mod_stamps, stamp, summarise
-from .trials import Trial, Work, checked_seeds, play_trials, workers_for
+from .trials import MAX_RUNS, Trial, Work, checked_seeds, play_trials, workers_for
 
-DEFAULT_SEEDS = range(501, 511)
+DEFAULT_SEEDS: range = range(501, 511)
 
 
 def evaluate(
@@ -47,6 +47,11 @@ def evaluate(
     seeds = checked_seeds(seeds)
     measures = {**(measures or {}), **evaluator_measures(scenario)}
     lineup = line_up(scenario, policies, controls, measures)
+    if len(lineup.trials) * len(seeds) > MAX_RUNS:
+        raise TerrariumError(
+            f"{len(lineup.trials)} policies and controls on {len(seeds):,} worlds is over the "
+            f"limit of {MAX_RUNS:,} runs. Use fewer seeds or controls."
+        )
     work: list[Work] = [((name, None), trial, seeds) for name, trial in lineup.trials.items()]
     named = list(scenario.blueprint.registry["policy"])
     trainings = {

@@ -49,14 +49,14 @@ class Foraging:
         self._buckets = with_capacity(self._buckets, max(len(acted), len(food.ids)))
         _follow_agents(
             *(self._sums, acted.starts, frame.origins, acted["Position"], acted["Team"]),
-            *(frame.actions, self._is_move, food.starts, food.cells, self._shore, self._buckets),
+            *(frame.actions, self._is_move, food.starts, food.cells, self._shore),
+            self._buckets,
         )
         self._past.append((agents, food))
         if len(frame.events) and len(self._past) > LOOK_BACK:
             self._meals = _with_room(self._meals, self._meal_count + len(frame.events))
             self._meal_count = _trace_meals(
-                *(self._meals, self._meal_count, frame.events, acted.starts, acted.ids),
-                *(acted["Team"], *self._past[0][0], *self._past[0][1], frame.worlds),
+                self._meals, self._meal_count, frame.events, agents, acted["Team"], *self._past[0]
             )
         self._played += 1
         self._look(frame)
@@ -165,33 +165,24 @@ def _follow_agents(
 
 @lean_kernel
 def _trace_meals(
-    meals: Array,
-    count: int,
-    events: Array,
-    starts: Array,
-    ids: Array,
-    team: Array,
-    old_starts: Array,
-    old_ids: Array,
-    old_cells: Array,
-    food_starts: Array,
-    food_ids: Array,
-    food_cells: Array,
-    worlds: int,
+    meals: Array, count: int, events: Array, agents: Places, team: Array, old: Places, food: Places
 ) -> int:
-    """Adds this tick's meals, of eaters that lived LOOK_BACK ticks ago; returns the new count."""
+    """Adds this tick's meals, of eaters that lived LOOK_BACK ticks ago; returns the new count.
+
+    `old` and `food` are the agents and the food of then.
+    """
     for index in range(len(events)):
         event = events[index]
-        if event.kind != Event.ATE or not 0 <= event.world < worlds:
+        if event.kind != Event.ATE or not 0 <= event.world < len(agents.starts) - 1:
             continue
-        now = row_of(ids, starts, event.world, event.subject)
-        then = row_of(old_ids, old_starts, event.world, event.subject)
+        now = row_of(agents.ids, agents.starts, event.world, event.subject)
+        then = row_of(old.ids, old.starts, event.world, event.subject)
         if now < 0 or then < 0:
             continue
-        meal, was = meals[count], old_cells[then]
-        item = row_of(food_ids, food_starts, event.world, event.target)
+        meal, was = meals[count], old.cells[then]
+        item = row_of(food.ids, food.starts, event.world, event.target)
         meal.world, meal.group = event.world, team[now].group
         meal.squared_distance = (event.x - was.x) ** 2 + (event.y - was.y) ** 2
-        meal.is_new = item < 0 or food_cells[item].x != event.x or food_cells[item].y != event.y
+        meal.is_new = item < 0 or food.cells[item].x != event.x or food.cells[item].y != event.y
         count += 1
     return count

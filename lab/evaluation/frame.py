@@ -186,4 +186,4 @@ def _one_world(columns: Mapping[str, Array]) -> Columns:
 
 
 def _keys(worlds: Array, ids: Array) -> Array:
-    return worlds.astype(np.int64) << 32 | ids
+    return np.asarray(worlds.astype(np.int64) << 32 | ids)

@@ -95,7 +95,9 @@ def by_name(scenario: Scenario, policies: Contenders) -> dict[str, PolicyChoice]
     for choice in choices or [None]:
         label, choice = choice if isinstance(choice, tuple) else (_name(scenario, choice), choice)
         if label in named:
-            raise TerrariumError(f"Two policies are called {label!r}. Give each once.")
+            raise TerrariumError(
+                f"Two policies are called {label!r}. Give each once, or label them."
+            )
         named[label] = choice
     return named
 

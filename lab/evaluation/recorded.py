@@ -1,7 +1,6 @@
 """The measures of a run that was recorded. Nothing is simulated, and no mod is needed."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from ...replays.reader import Replay
@@ -31,25 +30,24 @@ def measure_replay(
 
 
 def evaluate_replay(
-    path: Path, scenario: Scenario | None, progress: Callable[[float], None] | None = None
+    replay: Replay, scenario: Scenario | None, progress: Callable[[float], None] | None = None
 ) -> dict[str, Any]:
     """Shaped like the result of `evaluate`. `scenario` brings the measures of its mods."""
     measures, authors = measures_of_mods(scenario.blueprint) if scenario else ({}, {})
     measures |= evaluator_measures(scenario) if scenario else {}
-    with Replay.open(path) as replay:
-        header, name = replay.header, path.name
-        run = measure_replay(replay, measures, authors, progress)
-        cut_short = f"{name} is incomplete: it is measured up to tick {replay.ticks:,}."
-        return {
-            "format": FORMAT,
-            "scenario": header["scenario"],
-            "ticks": replay.ticks,
-            "seeds": [run.seed],
-            "actions": replay.schema["actions"],
-            "controls": [],
-            "notices": [] if replay.complete else [cut_short],
-            **summarise({name: [run]}, lambda _: [], sample_ticks(replay.ticks, replay.first_tick)),
-            "training": {},
-            "training_seeds": [],
-            "stamp": stamp(header["settings"], header["mods"], {name: header["policies"]}),
-        }
+    header, name = replay.header, replay.path.name
+    run = measure_replay(replay, measures, authors, progress)
+    cut_short = f"{name} is incomplete: it is measured up to tick {replay.ticks:,}."
+    return {
+        "format": FORMAT,
+        "scenario": header["scenario"],
+        "ticks": replay.ticks,
+        "seeds": [run.seed],
+        "actions": replay.schema["actions"],
+        "controls": [],
+        "notices": [] if replay.complete else [cut_short],
+        **summarise({name: [run]}, lambda _: [], sample_ticks(replay.ticks, replay.first_tick)),
+        "training": {},
+        "training_seeds": [],
+        "stamp": stamp(header["settings"], header["mods"], {name: header["policies"]}),
+    }

@@ -144,7 +144,10 @@ def _tables(result: Result) -> Iterator[tuple[str, Any]]:
     yield "Action use", use
     for policy, tables in result["tables"].items():
         if policy not in result["controls"]:
-            yield from ((f"{policy}: {title}", table) for title, table in tables.items())
+            yield from (
+                (f"{title[:1].upper()}{title[1:]}: {policy}", table)
+                for title, table in tables.items()
+            )
 
 
 def _scoped(result: Result) -> Iterator[tuple[str, str, Mapping[str, Any]]]:

@@ -75,9 +75,11 @@ class Speech:
     def update(self, frame: Frame) -> None:
         acted, food = frame.acted, self._food
         self._buckets = with_capacity(self._buckets, len(food.ids))
+        by_food, by_need = self._counts
         _count_words(
-            *(*self._counts, acted.starts, frame.origins, acted["Signal"], acted["Team"]),
-            *(acted["Sight"], acted["Needs"], food.starts, food.cells, self._buckets),
+            *(by_food, by_need, acted.starts, frame.origins, acted["Signal"], acted["Team"]),
+            *(acted["Sight"], acted["Needs"], food.starts, food.cells),
+            self._buckets,
             *(frame.schema["width"], frame.schema["height"]),
         )
         self._food = standing_food(frame)[0]

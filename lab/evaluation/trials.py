@@ -3,6 +3,7 @@
 import copy
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -31,7 +32,7 @@ from .meter import Meter, Run, as_number, measures_of_mods
 BATCH_AGENTS = 1_500
 BATCH_CELLS = 2**21
 BATCH_WORLDS = 256
-MAX_SEEDS = 1_000_000
+MAX_RUNS = 100_000  # of one evaluation or sweep
 WORTH_WORKERS = 8_000_000  # agent-steps; less is done before a worker process has started
 
 
@@ -66,8 +67,8 @@ class Trial:
             policies.assign(index, made)
             name = made.name if made is not None and made is spec else without_folders(str(spec))
             stamps[group] = {"name": name, "hash": made.hash if made else ""}
-            is_named = spec in world.blueprint.registry["policy"] or isinstance(made, Untrained)
-            if made is not None and not is_named:
+            is_named = isinstance(spec, str) and spec in world.blueprint.registry["policy"]
+            if made is not None and not (is_named or isinstance(made, Untrained)):
                 specs[group] = made  # its weights, in place of a file that a worker may not see
         masked = any(
             isinstance(made, NetworkPolicy) or (made is not None and _is_users(made))
@@ -106,27 +107,16 @@ class Played:
 
 def play(trial: Trial, seeds: Sequence[int]) -> list[Run]:
     """Step a world per seed together, and measure each up to its own ending."""
-    batch = Batch(trial.scenario, seeds, policy=trial.specs)
-    policies = list(batch.policies.by_group)
-    for index, policy in enumerate(policies):
-        if trial.unmasked and policy is not None:
-            batch.policies.assign(index, _Unmasked(policy), batch.policies.mods[index])
-    frame = LiveFrame(batch)
-    measures, authors = measures_of_mods(batch.world.blueprint)
-    meter = Meter(frame, {**measures, **trial.measures}, authors)
-    if trial.record:
-        with tempfile.TemporaryDirectory(prefix="terrarium-") as folder:
-            with WorldRecorder(batch, 0, Path(folder, "run.replay")) as recorder:
-                (run,) = _play_out(batch, frame, meter, recorder)
-            run.replay = recorder.path.read_bytes()
-        runs = [run]
-    else:
-        runs = _play_out(batch, frame, meter, None)
-    for index, run in enumerate(runs):
-        for policy in policies:
-            for name, used in (policy.usage(batch.world, index) if policy else {}).items():
-                run.values[name] = (as_number(run.values.get(name)) or 0) + used
-    return runs
+    runs: dict[int, Run] = {}
+    while left := [seed for seed in seeds if seed not in runs]:
+        try:
+            for run in _record(trial, left[0]) if trial.record else _play_out(trial, left):
+                runs[run.seed] = run
+        except Exception:
+            # Ended worlds play on beside the others, and a mod may have tripped over one of them.
+            if not any(seed in runs for seed in left):
+                raise
+    return [runs[seed] for seed in seeds]
 
 
 def play_trials(runner: Runner, work: Iterable[Work], *, isolate: bool = True) -> Iterator[Played]:
@@ -154,38 +144,56 @@ def workers_for(work: Sequence[Work]) -> int:
 
 
 def checked_seeds(seeds: Iterable[int]) -> list[int]:
-    listed = list(islice(seeds, MAX_SEEDS + 1)) if isinstance(seeds, Iterable) else []
-    if not 0 < len(set(listed)) == len(listed) <= MAX_SEEDS:
-        raise TerrariumError(
-            f"Give from 1 to {MAX_SEEDS:,} seeds, each once, such as range(1, 11)."
-        )
+    listed = list(islice(seeds, MAX_RUNS + 1)) if isinstance(seeds, Iterable) else []
+    if not 0 < len(set(listed)) == len(listed) <= MAX_RUNS:
+        raise TerrariumError(f"Give from 1 to {MAX_RUNS:,} seeds, each once, such as range(1, 11).")
     for seed in listed:
         if not (isinstance(seed, int | np.integer) and 0 <= seed <= MAX_SEED):
             raise TerrariumError(f"A seed is a whole number from 0 to {MAX_SEED}, not {seed!r}.")
     return [int(seed) for seed in listed]
 
 
-def _play_out(
-    batch: Batch, frame: LiveFrame, meter: Meter, recorder: WorldRecorder | None
-) -> list[Run]:
-    runs: dict[int, Run] = {}
-    ending, ended = batch.world.clock["ending"], 0
-    while True:
-        if frame.tick >= frame.ticks or np.count_nonzero(ending) != ended:
-            ended = int(np.count_nonzero(ending))
-            for world in np.flatnonzero(batch.endings() != Ending.RUNNING.value).tolist():
-                if world not in runs:
-                    runs[world] = meter.finish(world)
-            if len(runs) == frame.worlds:
-                return [runs[world] for world in range(frame.worlds)]
-        if recorder:
-            recorder.before_step()
-        frame.advance()
-        if recorder:
-            recorder.after_step()
-        meter.update()
-        if frame.tick % 16 == 0:
-            report_progress(frame.tick / frame.ticks)
+def _play_out(trial: Trial, seeds: Sequence[int], replay: Path | None = None) -> Iterator[Run]:
+    """Each run as its world ends. `replay` records the first world."""
+    batch = Batch(trial.scenario, seeds, policy=trial.specs)
+    policies = [policy for policy in batch.policies.by_group if policy is not None]
+    for index, policy in enumerate(batch.policies.by_group):
+        if trial.unmasked and policy is not None:
+            batch.policies.assign(index, _Unmasked(policy), batch.policies.mods[index])
+    frame = LiveFrame(batch)
+    measures, authors = measures_of_mods(batch.world.blueprint)
+    meter = Meter(frame, {**measures, **trial.measures}, authors)
+    ending, is_over, over = batch.world.clock["ending"], np.zeros(len(seeds), bool), 0
+    with WorldRecorder(batch, 0, replay) if replay else nullcontext() as recorder:
+        while True:
+            if frame.tick >= frame.ticks or np.count_nonzero(ending) != over:
+                for world in np.flatnonzero((batch.endings() != Ending.RUNNING.value) & ~is_over):
+                    is_over[world], over = True, over + 1
+                    yield _with_usage(meter.finish(int(world)), policies, batch, int(world))
+                if over == len(seeds):
+                    return
+            if recorder:
+                recorder.before_step()
+            frame.advance()
+            if recorder:
+                recorder.after_step()
+            meter.update()
+            if frame.tick % 16 == 0:
+                report_progress(frame.tick / frame.ticks)
+
+
+def _record(trial: Trial, seed: int) -> list[Run]:
+    with tempfile.TemporaryDirectory(prefix="terrarium-") as folder:
+        path = Path(folder, "run.replay")
+        (run,) = _play_out(trial, [seed], path)
+        return [replace(run, replay=path.read_bytes())]
+
+
+def _with_usage(run: Run, policies: list[Policy], batch: Batch, world: int) -> Run:
+    for policy in policies:
+        for name, used in policy.usage(batch.world, world).items():
+            run.values[name] = (as_number(run.values.get(name)) or 0) + used
+    return run
 
 
 def _is_users(policy: Policy) -> bool:

@@ -16,16 +16,15 @@ from ..evaluation.evaluate import DEFAULT_SEEDS
 from ..evaluation.lineup import Contenders, by_name
 from ..evaluation.meter import as_number
 from ..evaluation.summary import digest, mod_stamps
-from ..evaluation.trials import Trial, Work, checked_seeds, play_trials, workers_for
+from ..evaluation.trials import MAX_RUNS, Trial, Work, checked_seeds, play_trials, workers_for
 from ..outputs import write_together
 from ..runner import Runner, usable_cores
 from .evaluators import evaluator_measures
-from .sweep_folder import PLOT, REPLAYS, RESULTS, TRAININGS, Row, SweepFolder
+from .sweep_folder import FINGERPRINT, PLOT, REPLAYS, RESULTS, TRAININGS, Row, SweepFolder
 from .sweep_results import POLICY, Cell, plot, results_csv, summarise
 from .sweep_training import Course, train_and_measure
 
 MAX_VARIANTS = 10_000
-MAX_RUNS = 100_000
 
 
 @dataclass(frozen=True)
@@ -61,48 +60,46 @@ def sweep(
     result is measured on `eval_seeds`. A run that raises is listed under "failures".
     """
     base = Scenario.load(scenario, overrides=overrides, mods=mods)
-    seeds, worlds, axes = checked_seeds(seeds), checked_seeds(eval_seeds), _axes(vary)
-    choices = by_name(base, policies)
-    count = math.prod(map(len, axes.values())) * len(choices)
-    if count > MAX_VARIANTS or count * len(seeds) > MAX_RUNS:
-        raise TerrariumError(
-            f"That is {count:,} combinations and {count * len(seeds):,} runs. A sweep may have "
-            f"{MAX_VARIANTS:,} and {MAX_RUNS:,}: split it."
-        )
+    policies = list(policies) if isinstance(policies, Iterator) else policies  # read many times
+    seeds, worlds = checked_seeds(seeds), checked_seeds(eval_seeds)
+    axes = _axes(vary, is_training=train is not None)
+    _check_size(axes, len(by_name(base, policies)), len(seeds))
     variants = []
     for values in itertools.product(*axes.values()):
         changes = dict(zip(axes, values, strict=True))
         varied = Scenario.load(base, overrides=changes)
-        options = {
-            "measures": {**(measures or {}), **evaluator_measures(varied)},
-            "record": replays,
-        }
-        for name, choice in (by_name(varied, None) if policies is None else choices).items():
+        extra = {**(measures or {}), **evaluator_measures(varied)}
+        for name, choice in by_name(varied, policies).items():
             if train is None:
-                variants.append(
-                    _Variant(changes | {POLICY: name}, Trial.of(varied, choice, **options), None)
-                )
+                course, trial = None, Trial.of(varied, choice, measures=extra, record=replays)
             else:
-                course = Course.of(varied, choice, train, max(seeds), worlds, **options)
-                name = course.options["algo"] + (f" against {name}" if choice else "")
-                variants.append(_Variant(changes | {POLICY: name}, course.trial, course))
+                course = Course.of(
+                    varied, choice, train, max(seeds), worlds, measures=extra, record=replays
+                )
+                trial, name = (
+                    course.trial,
+                    course.options["algo"] + f" against {name}" * bool(choice),
+                )
+            variants.append(_Variant(changes | {POLICY: name}, trial, course))
+    work: list[Work] = [(index, variant.trial, seeds) for index, variant in enumerate(variants)]
+    workers = workers or (workers_for(work) if train is None else usable_cores())
 
     folder, cells = SweepFolder(Path(out)), [variant.cell for variant in variants]
-    with folder.opened(_plan(base, axes, variants), len(variants), force):
-        pending = {
-            index: [seed for seed in seeds if not _is_done(folder, index, seed, replays)]
-            for index in range(len(variants))
-        }
-        total = sum(map(len, pending.values()))
-        work: list[Work] = [(n, variants[n].trial, left) for n, left in pending.items() if left]
-        if workers is None:
-            workers = workers_for(work) if train is None else usable_cores()
+    # The cluster comes first, so that a wrong address stops a forced sweep before it discards any.
+    with (
+        Runner(workers, cluster, progress and (lambda done: progress(done / total))) as runner,
+        folder.opened(_plan(base, axes, variants), len(variants), force),
+    ):
+        work = [
+            (index, trial, [seed for seed in seeds if not _is_done(folder, index, seed, replays)])
+            for index, trial, _ in work
+        ]
+        total = sum(len(left) for _, _, left in work)
+        ended = _play(runner, work) if train is None else _train(runner, work, variants)
         try:
-            with Runner(workers, cluster, progress and (lambda n: progress(n / total))) as runner:
-                ended = _play(runner, work) if train is None else _train(runner, work, variants)
-                for rows, files in ended:
-                    write_together(folder.path, files)
-                    folder.add(rows)
+            for rows, files in ended:
+                write_together(folder.path, files)
+                folder.add(rows)
         finally:  # so that an interrupted sweep shows what it has
             rows = [folder.rows[key] for key in sorted(folder.rows)]
             write_together(folder.path, {RESULTS: results_csv(cells, rows)})
@@ -123,7 +120,7 @@ def sweep(
     }
 
 
-def _axes(vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
+def _axes(vary: Mapping[str, Iterable[Any]], is_training: bool) -> dict[str, list[Any]]:
     axes = {}
     for key, given in vary.items():
         is_listed = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
@@ -131,9 +128,20 @@ def _axes(vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
         values = axes[key] = override_document("values", listed).data["values"]
         if key == POLICY:
             raise TerrariumError("To compare policies, repeat --policy.")
+        if key.startswith("training.") and not is_training:
+            raise TerrariumError(f"{key} changes no run. It can be varied only with --train.")
         if not 0 < len(values) == len(set(map(repr, values))):
             raise TerrariumError(f"Give {key} a list of values, each once, such as 30,60,120.")
     return axes
+
+
+def _check_size(axes: Mapping[str, list[Any]], policies: int, seeds: int) -> None:
+    count = math.prod(map(len, axes.values())) * policies
+    if count > MAX_VARIANTS or count * seeds > MAX_RUNS:
+        raise TerrariumError(
+            f"That is {count:,} combinations and {count * seeds:,} runs. A sweep may have "
+            f"{MAX_VARIANTS:,} and {MAX_RUNS:,}: split it."
+        )
 
 
 def _plan(base: Scenario, axes: Mapping[str, Any], variants: Sequence[_Variant]) -> dict[str, Any]:
@@ -153,7 +161,7 @@ def _plan(base: Scenario, axes: Mapping[str, Any], variants: Sequence[_Variant])
         "measures": list(first.trial.measures),
         "settings": base.settings,
         "training": described[0][3],
-        "fingerprint": digest(described),
+        FINGERPRINT: digest(described),
     }
 
 
@@ -172,7 +180,8 @@ def _play(runner: Runner, work: list[Work]) -> Iterator[Ended]:
         if played.error is not None:
             yield [Row(variant=played.tag, seed=played.seeds[0], error=played.error)], {}
             continue
-        rows, files = [], {}
+        rows: list[Row] = []
+        files: dict[str, bytes] = {}
         for run in played.runs:
             measures = {name: as_number(value) for name, value in run.flat_values().items()}
             row = Row(

@@ -18,6 +18,7 @@ from ..outputs import check_folder, write_together
 FORMAT = 1
 PLAN, JOURNAL, LOCK = "sweep.json", "runs.jsonl", ".lock"
 RESULTS, PLOT, REPLAYS, TRAININGS = "results.csv", "plot.svg", "replays", "training"
+FINGERPRINT = "fingerprint of all combinations"  # a key of the plan
 RUN_NAMES = "settings-*-seed-*"
 
 
@@ -80,7 +81,9 @@ class SweepFolder:
         now = dict(flatten(plan))
         changed = [key for key in now | earlier if now.get(key) != earlier.get(key)]
         if changed:
-            key = changed[0]
+            key = min(
+                changed, key=lambda key: key == FINGERPRINT
+            )  # it names nothing, so it is last
             was, wanted = (json.dumps(each.get(key), ensure_ascii=False) for each in (earlier, now))
             raise TerrariumError(
                 f"{self.path} holds a sweep with other settings: {key} was {was:.200}, and is now "

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.errors import unknown
+from ...engine.errors import TerrariumError, suggest
 from ..evaluation.catalogue import entry, outcomes, worth_showing
 from ..evaluation.statistics import Sample
 from ..outputs import csv_text
@@ -53,7 +53,8 @@ def summarise(
     known = dict.fromkeys(name for row in rows for name in row.measures)
     for name in wanted if known else ():
         if name not in known:
-            raise unknown("measure", name, known)
+            hint = suggest(name, known)
+            raise TerrariumError(f"The runs are saved, but no measure is named {name!r}. {hint}")
     names = wanted or _telling(rows, list(known), actions)
     return [
         {
