@@ -60,7 +60,10 @@ def _load(builder: Any, address: Any, kind: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _eight_bytes(_: Any, address: Any) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, at: _load(builder, *at, ir.IntType(64))
+    def emit(_: Any, builder: Any, __: Any, addresses: Any) -> Any:
+        return _load(builder, addresses[0], ir.IntType(64))
+
+    return types.int64(types.int64), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -230,4 +233,4 @@ def add_frame(
         if track.width and not (skip_still and track.still):
             _follow(track, frame, cues, spare)
             report |= FULL * (track.count > track.limit)
-    return report | REGROUPED * (tracks[team_track].count != regroupings)
+    return report | (REGROUPED if tracks[team_track].count != regroupings else 0)

@@ -83,9 +83,15 @@ def unpack(data: bytes | memoryview) -> Any:
         require(room >= 0, "there are too many items in a block")
         return items
 
-    limits = {"max_array_len": _MAX_ITEMS, "max_map_len": _MAX_ITEMS, "max_ext_len": 0}
     try:
-        return msgpack.unpackb(data, list_hook=counted, object_hook=counted, **limits)
+        return msgpack.unpackb(
+            data,
+            list_hook=counted,
+            object_hook=counted,
+            max_array_len=_MAX_ITEMS,
+            max_map_len=_MAX_ITEMS,
+            max_ext_len=0,
+        )
     except (ValueError, TypeError, msgpack.UnpackException) as error:
         raise Damage("a block is not valid msgpack") from error
 

@@ -39,7 +39,7 @@ def fork(
     keys = {group: key for group in groups if (key := f"agents.{group}.policy") in changes}
     if keys:
         others = policy if isinstance(policy, Mapping) else policy and dict.fromkeys(groups, policy)
-        policy = {**(others or {}), **{group: changes.pop(key) for group, key in keys.items()}}  # type: ignore[dict-item]
+        policy = {**(others or {}), **{group: changes.pop(key) for group, key in keys.items()}}
     sim = simulation_at(replay, tick, mods=mods, policy=policy, ticks=ticks, progress=progress)
     tick = sim.tick
     before = replay.policies_at(tick - 1)

@@ -178,7 +178,9 @@ class Layout:
             {name: np.dtype(layer["dtype"]) for name, layer in schema["layers"].items()},
             _record_types(schema["singletons"]),
             tuple(schema["actions"]),
-            *(len(schema[names]) for names in ("groups", "events", "causes")),
+            len(schema["groups"]),
+            len(schema["events"]),
+            len(schema["causes"]),
             schema["events"].index("died"),
         )
 

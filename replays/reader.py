@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from ..engine.history import Command, Step
 from ..engine.state import State
 from .chunk import Chunk
 from .container import (
-    END_SIZE,
     FORMAT,
     PREAMBLE,
     SIGNATURE,
@@ -31,19 +30,11 @@ from .container import (
     unpack,
 )
 from .header import check_header
+from .index import MAX_FRAMES, Entry, read_index, scan
 from .steps import TIMED_EVENT, Steps
 
-MAX_FRAMES = 4096  # in a chunk
 CACHE_BYTES = 2**25  # of decoded chunks, besides the latest
 CACHE_CHUNKS = 8
-
-
-class Entry(NamedTuple):
-    """A line of the index."""
-
-    first: int  # the tick of the chunk's first frame
-    frames: int
-    offset: int  # of its summary block, which the chunk block follows
 
 
 @dataclass(frozen=True)
@@ -83,16 +74,20 @@ class Replay:
             self._layout = check_header(self.header)
             self.schema: dict[str, Any] = self.header["schema"]
             self.first_tick: int = self.header["first_tick"]
-            self._written = self._read_index()
+            self._summary_rows = self._layout.groups + self._layout.events + 1
+            if (index := self._blocks.index_offset()) is None:
+                self._written = scan(self._blocks, self._body, self.first_tick, self._summary_rows)
+            else:
+                self.complete = True
+                self._written = read_index(self._blocks, index, self.first_tick)
+        if not self._entries():
+            raise ReplayError(f"{path} is incomplete: it ends before its first tick.")
         self._policy_changes: list[Command] = []  # all those before the tick `_searched`
         self._searched = self.first_tick
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
-        replay = cls(path)
-        if not replay._entries():
-            raise ReplayError(f"{path} is incomplete: it ends before its first tick.")
-        return replay
+        return cls(path)
 
     def close(self) -> None:
         self._close()
@@ -110,8 +105,7 @@ class Replay:
     @property
     def ticks(self) -> int:
         """The last tick."""
-        last = self._entries()[-1]
-        return last.first + last.frames - 1
+        return self._entries()[-1].stop - 1
 
     def __len__(self) -> int:
         return self.ticks - self.first_tick + 1
@@ -244,12 +238,12 @@ class Replay:
                     mine = self._content(entry)
                 with other._reporting():
                     if mine == other._content(twin):
-                        tick = entry.first + entry.frames
+                        tick = entry.stop
                         continue
-            for each in range(tick, min(entry.first + entry.frames, last + 1)):
+            for each in range(tick, min(entry.stop, last + 1)):
                 if self[each] != other[each]:
                     return each
-            tick = entry.first + entry.frames
+            tick = entry.stop
         return None
 
     def check(self) -> None:
@@ -265,7 +259,7 @@ class Replay:
         """For copying: the blocks, checked, of each chunk of the file that ends by tick `last`."""
         with self._reporting():
             for entry in self._entries():
-                if entry.offset < 0 or entry.first + entry.frames > last + 1:
+                if entry.offset < 0 or entry.stop > last + 1:
                     break
                 yield (
                     entry,
@@ -294,7 +288,7 @@ class Replay:
         """[frames, groups + kinds of event + 1]: the agents, the events and the commands."""
         if self._last_counts and self._last_counts[0] == entry:
             return self._last_counts[1]
-        data, width = self._summary(entry), self._layout.groups + self._layout.events + 1
+        data, width = self._summary(entry), self._summary_rows
         require(len(data) == 4 * width * entry.frames, "a summary does not match its chunk")
         counts = np.frombuffer(data, "<i4").reshape(width, entry.frames).T
         require(counts.min() >= 0, "a summary has a negative count")
@@ -340,43 +334,6 @@ class Replay:
             f"{self.path} is not a Terrarium replay, or its first bytes are damaged. "
             "Record one with: terrarium run survival -o a.replay"
         )
-
-    def _read_index(self) -> list[Entry]:
-        offset = self._blocks.index_offset()
-        if offset is None:
-            return self._scan()
-        content, end = self._blocks.content(offset, Kind.INDEX)
-        require(
-            end + END_SIZE == self._blocks.size and len(content) % 16 == 0, "its index is wrong"
-        )
-        require(0 < len(content) <= 16 * offset // 26, "its index is wrong")
-        entries: list[Entry] = []
-        for frames, start in np.frombuffer(content, "<u8").reshape(-1, 2).tolist():
-            require(not entries or start > entries[-1].offset, "its index is wrong")
-            entries.append(self._entry_after(entries, frames, start))
-        self.complete = True
-        return entries
-
-    def _scan(self) -> list[Entry]:
-        """Rebuild the index of a file that was never finished."""
-        entries: list[Entry] = []
-        offset, width = self._body, self._layout.groups + self._layout.events + 1
-        try:
-            while self._blocks.head(offset)[0] != Kind.INDEX:
-                summary, chunk = self._blocks.content(offset, Kind.SUMMARY)
-                end = self._blocks.head(chunk)[2]
-                entries.append(self._entry_after(entries, len(summary) // (4 * width), offset))
-                offset = end
-            end = self._blocks.payload(offset, Kind.INDEX)[1]
-            require(self._blocks.size < end + END_SIZE, "its last bytes are wrong")
-        except Truncation:
-            pass
-        return entries
-
-    def _entry_after(self, entries: list[Entry], frames: int, offset: int) -> Entry:
-        require(0 < frames <= MAX_FRAMES, "a chunk has too many ticks, or none")
-        first = entries[-1].first + entries[-1].frames if entries else self.first_tick
-        return Entry(first, frames, offset)
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

@@ -12,7 +12,7 @@ from ..engine.mod_source import ModSource, built_in_mods, find_mod
 from ..scenarios.policies import EXTERNAL, PolicyChoice, PolicySpec, choose_policies, policy_names
 from ..scenarios.scenario import MODS_PACKAGE, Scenario
 from ..scenarios.simulation import Simulation
-from ..systems.policy.language import PlannedTeam, SingleAgent
+from ..systems.policy.language.agents import PlannedTeam, SingleAgent
 from ..systems.policy.learned import notify
 from .header import Layout, describe_policies
 from .reader import Replay

@@ -1,6 +1,7 @@
 """Writes a world's ticks to a replay file as they happen."""
 
 import dataclasses
+import weakref
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +13,8 @@ from ..engine.schema import Storage
 from ..scenarios.batch import Batch
 from ..scenarios.simulation import Simulation
 from .header import describe_run
-from .reader import Entry, Replay
+from .index import Entry
+from .reader import Replay
 from .sections import Sections, framed
 from .steps import Steps
 from .writer import Writer
@@ -39,6 +41,7 @@ class _Recording:
         self._has_mods, self._epoch = bool(batch.scenario.mods), world.epochs[index]
         self._live: _LiveReplay | None = None
         self._writer = Writer(path, header or describe_run(batch, index), force)
+        weakref.finalize(self, self._writer.close, complete=False)  # if nobody closes it
         try:
             if past is None:
                 self._writer.add(self._state, None)
@@ -57,7 +60,7 @@ class _Recording:
     def ticks_saved(self) -> int | None:
         """The last tick that is in the file, if any is."""
         entries = self._writer.entries
-        return entries[-1].first + entries[-1].frames - 1 if entries else None
+        return entries[-1].stop - 1 if entries else None
 
     @property
     def replay(self) -> Replay:
@@ -85,9 +88,11 @@ class _Recording:
             return
         if self._live is not None:
             self._live.close()  # Windows cannot rename a file that is open
-        self._writer.close(complete=complete)
-        if self._live is not None and self._writer.entries:
-            self._live.reopen()
+        try:
+            self._writer.close(complete=complete)
+        finally:
+            if self._live is not None and self._writer.entries:
+                self._live.reopen()
 
     def __enter__(self) -> Self:
         return self
@@ -159,8 +164,8 @@ class Recorder(_Recording):
         if commands and gone:
             kept = np.isin(gone["id"], step.events["subject"][events:])
             gone = {name: column[kept] for name, column in gone.items()} if kept.any() else {}
-        fresh = {"commands": step.commands[commands:], "events": step.events[events:], "gone": gone}
-        self._record(dataclasses.replace(step, **fresh))
+        fresh = step.commands[commands:], step.ids, step.actions, step.events[events:], gone
+        self._record(Step(step.tick, *fresh))
 
 
 class WorldRecorder(_Recording):

@@ -57,7 +57,7 @@ def numbers(section: memoryview, below: int, most: int, what: str) -> Array:
     require(1 <= size <= 7 and (len(section) - 1) % size == 0, f"its {what} are broken")
     require((len(section) - 1) // size <= most, f"it has too many {what}")
     stored = np.frombuffer(section, np.uint8, offset=1).reshape(size, -1)
-    found = stored[0].astype(np.int64)
+    found: Array = stored[0].astype(np.int64)
     for byte in range(1, size):
         found |= stored[byte].astype(np.int64) << 8 * byte
     require(not len(found) or found.max() < below, f"its {what} are out of range")

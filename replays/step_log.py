@@ -10,6 +10,7 @@ from ..engine.history import EVENT, Command, Step
 from .container import pack_checked
 from .header import Layout, without_folders
 from .sections import Section, planes
+from .steps import EVENT_FIELDS
 
 
 class StepLog:
@@ -62,7 +63,7 @@ class StepLog:
         ]
         counts, events = self._all_events(frames)
         yield planes(counts)
-        yield from (planes(events[name].view(np.uint32)) for name, _ in EVENT.descr[1:])
+        yield from (planes(events[name].view(np.uint32)) for name in EVENT_FIELDS)
         odd = before(frames, self._odd_choices)
         yield planes(_lengths(odd, frames))
         yield from map(planes, np.concatenate([np.zeros((0, 2), np.int64), *odd.values()]).T)

@@ -11,6 +11,7 @@ from .container import require, unpack
 from .header import Layout, check_columns, within
 from .sections import Sections, numbers, records
 
+EVENT_FIELDS = ("kind", "subject", "target", "x", "y", "value")  # all but the world
 # An event of the step that started from `tick`.
 TIMED_EVENT = np.dtype([("tick", "<i8"), *EVENT.descr[1:]])
 
@@ -24,7 +25,7 @@ class Steps:
     def __init__(self, sections: Sections, layout: Layout, first: int, frames: int) -> None:
         self.layout, self.first, self.frames = layout, first, frames
         self._commands = sections.take()
-        self._events = [sections.take() for _ in EVENT.descr]
+        self._events = [sections.take() for _ in range(1 + len(EVENT_FIELDS))]
         self._choices = [sections.take() for _ in range(3)]
         self._gone = [sections.take() for _ in range(2 + len(layout.tables["agent"]))]
 
@@ -39,7 +40,7 @@ class Steps:
         require(within(actions, 0, len(self.layout.actions)), "an action is out of range")
         timed = self.events[slice(*self._event_frames.searchsorted((frame, frame + 1)))]
         events = np.zeros(len(timed), EVENT)
-        for name, _ in EVENT.descr[1:]:
+        for name in EVENT_FIELDS:
             events[name] = timed[name]
         gone = _of_frame(frame, self._departed)
         commands = copy.deepcopy(self._commands_by_tick.get(tick, []))
@@ -51,10 +52,10 @@ class Steps:
         frames = self._event_frames
         events = np.empty(len(frames), TIMED_EVENT)
         events["tick"] = self.first + frames - 1
-        for (name, number), section in zip(EVENT.descr[1:], self._events[1:], strict=True):
+        for name, section in zip(EVENT_FIELDS, self._events[1:], strict=True):
             stored = numbers(section, 2**32, len(frames), "events")
             require(len(stored) == len(frames), "its events are incomplete")
-            events[name] = stored.astype(np.uint32).view(number)
+            events[name] = stored.astype(np.uint32).view(EVENT[name])
         require(within(events["kind"], 0, self.layout.events), "an event is of no known kind")
         causes = events["value"][events["kind"] == self.layout.death_event]
         require(within(causes, 0, self.layout.causes), "a death has no known cause")

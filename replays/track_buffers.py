@@ -27,7 +27,7 @@ class TrackBuffers:
         self._lookup = np.empty(2**LOOKUP_BITS, np.int32)
         self._usual = np.empty(CUES, np.int32)
         self._habits = np.empty((CUES // FAMILY, room if mode & REMEMBERS else 0), np.int32)
-        buffers = {
+        buffers: dict[str, Array] = {
             **{"shadow": self._shadow, "palette": self._palette, "surprises": self._surprises},
             **{"lookup": self._lookup, "usual": self._usual, "habits": self._habits},
         }

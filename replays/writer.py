@@ -7,15 +7,14 @@ import time
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
-
 from ..engine.errors import TerrariumError
 from ..engine.history import Step
 from ..engine.state import State
-from .container import PREAMBLE, Damage, Kind, compressed_block, end_block, pack_checked, unpack
+from .container import PREAMBLE, Damage, Kind, compressed_block, pack_checked, unpack
 from .encoder import Encoder
 from .header import check_header
-from .reader import Entry, Replay
+from .index import Entry, ending
+from .reader import Replay
 from .sections import framed
 
 CHUNK_SECONDS = 10.0  # however slow the run, a kill loses no more than this
@@ -88,8 +87,7 @@ class Writer:
             with contextlib.suppress(*() if complete else (TerrariumError, MemoryError)):
                 self.flush()
             if complete:
-                index = np.array([entry[1:] for entry in self.entries], "<u8").tobytes()
-                self._append(compressed_block(Kind.INDEX, [index]) + end_block(self.size))
+                self._append(ending(self.entries, self.size))
                 if self.path != self._target:
                     os.fsync(self._file.fileno())
         finally:
@@ -104,9 +102,7 @@ class Writer:
     @property
     def _unwritten(self) -> int:
         """The first tick that is not in the file."""
-        return (
-            self.entries[-1].first + self.entries[-1].frames if self.entries else self._first_tick
-        )
+        return self.entries[-1].stop if self.entries else self._first_tick
 
     def _append(self, blocks: bytes, frames: int = 0) -> None:
         """An attempt that failed or was interrupted is written over by the next."""

@@ -89,8 +89,10 @@ def verify(
 
     try:
         with Replay.open(path) as replay, progress("Verifying", replay.ticks) as update:
-            given = {"mods": find_mods(mods), "overrides": parse_overrides(sets or [])}
-            result = verify_replay(replay, progress=update, **given)  # type: ignore[arg-type]
+            overrides = parse_overrides(sets or [])
+            result = verify_replay(
+                replay, mods=find_mods(mods), overrides=overrides, progress=update
+            )
     except TerrariumError as error:
         if as_json:
             place = {key: getattr(error, key, None) for key in ("tick", "column")}

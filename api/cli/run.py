@@ -1,6 +1,7 @@
 """`terrarium run`"""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -67,13 +68,13 @@ def run(
         result = _play(sim)
     result = {"scenario": scenario.name, "seed": seed, **result}
     result["policies"] = {g: each["name"] for g, each in describe_policies(sim.batch).items()}
-    usage: dict[str, float] = {}
+    usage: Counter[str] = Counter()
     for each in filter(None, sim.batch.policies.by_group):
-        usage |= each.usage(sim.world, 0)
+        usage.update(each.usage(sim.world, 0))
     result |= {"usage": usage, "replay": output and str(output), "profile": spent}
     if as_json:
         return show_json(result)
-    show_table(None, [*outcome_rows(result), *((name, f"{n:,g}") for name, n in usage.items())])
+    show_table(None, [*outcome_rows(result), *((name, f"{n:,.10g}") for name, n in usage.items())])
     if spent is not None:
         _show_profile(spent, result["ticks"])
     if output:

@@ -1,4 +1,5 @@
 import errno
+import gc
 import io
 import random
 import subprocess
@@ -334,3 +335,10 @@ def test_large_ticks_and_ids_survive(tmp_path):
     assert_holds(replay, truth)
     assert replay.events(entity=newcomer)["tick"][0] == replay.commands()[0].tick == first
     assert (newcomer, replay.history(newcomer)["tick"][0]) == (first, first + 1)
+
+
+def test_a_recorder_that_nobody_closes_keeps_its_ticks(tmp_path):
+    Recorder(Simulation(SMALL), tmp_path / "a.replay").sim.run(3)
+    gc.collect()
+    replay = Replay.open(tmp_path / "a.replay")
+    assert (replay.ticks, replay.complete) == (3, False)
