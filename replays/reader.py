@@ -298,7 +298,10 @@ class Replay:
     def _chunk(self, entry: Entry) -> Chunk:
         cache = self._cache
         if entry not in cache:
-            while len(cache) >= CACHE_CHUNKS or sum(c.size for c in cache.values()) > CACHE_BYTES:
+            # The last one read always stays, since a player reads on both sides of a boundary.
+            while len(cache) >= CACHE_CHUNKS or (
+                len(cache) > 1 and sum(each.size for each in cache.values()) > CACHE_BYTES
+            ):
                 cache.popitem(last=False)
             cache[entry] = Chunk(self._content(entry), self._layout, *entry[:2])
         cache.move_to_end(entry)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..engine.arrays import Array
 from ..engine.errors import TerrariumError
 from ..engine.history import Step
 from ..engine.schema import Storage
@@ -176,17 +177,21 @@ class WorldRecorder(_Recording):
             raise TerrariumError(f"World numbers go from 0 to {batch.world.count - 1}.")
         super().__init__(batch, index, path, force)
         self._schedule = batch.schedule
+        self._deciders: tuple[slice, Array] | None = None  # their rows and ids
 
     def before_step(self) -> None:
         agents = self._world.agents
-        self._rows = agents.span(self._index)
-        self._ids = agents.ids[self._rows].copy()
+        rows = agents.span(self._index)
+        self._deciders = rows, agents.ids[rows].copy()
 
     def after_step(self) -> None:
-        world, index = self._world, self._index
-        events, actions = world.events.all(), self._schedule.actions[self._rows]
+        if self._deciders is None:
+            raise TerrariumError("Call the recorder's before_step() before each step of the batch.")
+        world, index, (rows, ids) = self._world, self._index, self._deciders
+        self._deciders = None
+        events, actions = world.events.all(), self._schedule.actions[rows]
         own, gone = events.compress(events["world"] == index), world.agents.save_removed(index)
-        self._record(Step(int(world.tick[index]) - 1, [], self._ids, actions, own, gone))
+        self._record(Step(int(world.tick[index]) - 1, [], ids, actions, own, gone))
 
 
 class _LiveReplay(Replay):
