@@ -39,18 +39,18 @@ class PPOSettings(Settings):
 class DQNSettings(Settings):
     """For `dqn`."""
 
-    learning_rate: Rate = 0.005
+    learning_rate: Rate = 0.01
     """Muon's step size at the start. It falls linearly to 0."""
-    discount: Share = 0.995
+    discount: Share = 0.99
     """How much of its worth a reward keeps for each tick of delay."""
     trace: Share = 0.9
     """The lambda of the multi-step targets: 0 gives the one-step target."""
-    exploration: Share = 0.5
+    exploration: Share = 0.4
     """The share of actions that are random, at the start."""
     final_exploration: Share = 0.05
     """The same at the end. It changes linearly."""
-    gap: Annotated[float, Field(ge=0, lt=1)] = 0.5
-    """Advantage learning: the share of an action's shortfall that is taken from its target again."""
+    gap: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    """Advantage learning: an action's target is lowered by this share of its shortfall."""
     memory: Annotated[int, Field(ge=1, le=1000)] = 4
     """The latest rollouts that are kept for replay."""
     replays: Annotated[int, Field(ge=0, le=100)] = 1

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Iterator
 
-from ..harness import Figure, case, rate
-
 import terrarium
+
+from ..harness import Figure, case, rate
 
 UNIT = "agent-steps/s"
 

@@ -10,10 +10,8 @@ from torch import Tensor, nn
 from ...engine.arrays import Array
 from ...scenarios.training import PPOSettings
 from ...systems.policy.policy_file import Card
-from .network import FORBIDDEN, Hardware, Linear, ReturnScale, perceptron
+from .network import FORBIDDEN, ROWS_AT_ONCE, Hardware, Linear, ReturnScale, perceptron
 from .rollout import NO_ROW, Rollout, lambda_returns, runs
-
-ROWS_AT_ONCE = 4096  # when a critic values a whole rollout
 
 
 class Judgement(NamedTuple):

@@ -17,11 +17,10 @@ from ...systems.policy.forward import sample
 from ...systems.policy.learned import Decision
 from ...systems.policy.policy_file import Weights
 from .learner import Learner, under
-from .network import Hardware, ReturnScale, perceptron
+from .network import FORBIDDEN, ROWS_AT_ONCE, Hardware, ReturnScale, perceptron
 from .rollout import Rollout, lambda_returns, rounded_up
 
 ADVANTAGE_UNIT = 0.1  # of the network's scores, in standard deviations of the returns
-ROWS_AT_ONCE = 4096
 
 
 class DQN(Learner):
@@ -103,7 +102,8 @@ class DQN(Learner):
         losses = []
         for rows in map(rounded_up, rollout.deal_agents(settings.minibatch, random)):
             seen = features.index_select(0, tensor(rows))
-            advantages = _advantages(self.scores(self.network, rollout, rows, seen))
+            scores = self.scores(self.network, rollout, rows, seen)
+            advantages = _advantages(scores.detach()) + self._centred_gradient(scores)
             estimates = self.value(seen)[:, 0] + self.chosen(advantages, rollout, rows)
             loss = nn.functional.mse_loss(estimates, tensor(targets[rows]))
             self.descend(loss)
@@ -116,6 +116,17 @@ class DQN(Learner):
                 for old, new in zip(target.parameters(), online.parameters(), strict=True):
                     old.lerp_(new, 1 - settings.target_lag)
         return float(torch.stack(losses).mean()), float(returns[rollout.acted].mean())
+
+    def _centred_gradient(self, scores: Tensor) -> Tensor:
+        """Zero, but with the gradient of each score less their mean under the exploring policy.
+
+        An error of the value stream then cancels out over the actions, instead of pushing every
+        explored action the same way and drowning the gaps between them.
+        """
+        allowed = scores > FORBIDDEN / 2
+        mean = (scores * allowed).sum(0) / allowed.sum(0)
+        centred = (scores - torch.lerp(scores.amax(0), mean, self.exploration)) * ADVANTAGE_UNIT
+        return centred - centred.detach()
 
 
 def _advantages(scores: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from .modulation import modulate
 DEVICES = ("auto", "cpu", "cuda")
 TRUNK = ("first", "second")
 FORBIDDEN = -1e9  # the score of a masked action; unlike infinity, it survives a product with zero
+ROWS_AT_ONCE = 4096  # when a whole rollout is valued
 SCALE_MEMORY = 0.99  # the share of the returns' running moments that outlasts an update
 
 

@@ -102,9 +102,9 @@ def make_plan(
     worlds = settings.worlds or max(1, min(AGENTS_AT_ONCE // founders, most))
     if worlds * founders * settings.rollout * blueprint.observation_size * 4 > MAX_ROLLOUT_BYTES:
         raise TerrariumError(
-            f"A rollout of {worlds * founders:,} agents for {settings.rollout} ticks would take over "
-            f"{MAX_ROLLOUT_BYTES >> 30} GiB. Lower training.worlds or training.rollout, or train on "
-            "a smaller world: the policy will run on the large one."
+            f"A rollout of {worlds * founders:,} agents for {settings.rollout} ticks would take "
+            f"over {MAX_ROLLOUT_BYTES >> 30} GiB. Lower training.worlds or training.rollout, or "
+            "train on a smaller world: the policy will run on the large one."
         )
     return Plan(scenario, settings, algo, seed, minutes, steps, learning, others, worlds)
 

@@ -1,4 +1,4 @@
-"""`train`: spends a budget on a scenario, and keeps policies, metrics and a checkpoint as it goes."""
+"""`train`: spends a budget on a scenario, keeping policies, metrics and a checkpoint."""
 
 import signal
 import threading

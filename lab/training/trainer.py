@@ -58,8 +58,8 @@ class Trainer:
             figures["reward"] = float(rollout.reward.sum() + rollout.group_reward.sum()) / steps
             if not np.isfinite(list(figures.values())).all():
                 raise TerrariumError(
-                    f"Training broke down after {self.steps:,} steps: a loss is not a number. Check "
-                    "the observations and rewards that mods give, or lower the learning rate."
+                    f"Training broke down after {self.steps:,} steps: a loss is not a number. "
+                    "Check the observations and rewards of mods, or lower the learning rate."
                 )
             for name, figure in figures.items():
                 self._figures[team][name].append(figure)

@@ -24,7 +24,6 @@ class Decision(NamedTuple):
     choices: Array  # by the network's outputs; `NetworkPolicy.codes` gives the scenario's codes
     chances: Array  # the probability that each had
     allowed: Array  # bool [agents, outputs]
-    scores: Array  # relative to the best allowed; minus infinity where not allowed
 
 
 class NetworkPolicy(Policy):
@@ -104,10 +103,10 @@ class NetworkPolicy(Policy):
         relative_to_best(scores, allowed)
         chances = np.ones(len(rows), np.float32)
         if self.weights.card.acting == "argmax":
-            return Decision(scores.argmax(axis=1), chances, allowed, scores)
+            return Decision(scores.argmax(axis=1), chances, allowed)
         choices = np.empty(len(rows), np.int64)
         sample(choices, chances, np.exp(scores), draws)
-        return Decision(choices, chances, allowed, scores)
+        return Decision(choices, chances, allowed)
 
     def allowed(self, masks: Array, rows: Array) -> Array:
         """These rows of the scenario's masks, by the network's outputs."""

@@ -7,7 +7,7 @@ from terrarium.lab.training.rollout import Rollout
 from terrarium.systems.policy.policy_file import Card, Weights
 from terrarium.systems.policy.system import interface_of
 
-QUICK = {"minibatch": 256, "critic_width": 16, "discount": 0.9, "learning_rate": 0.03}
+QUICK = {"minibatch": 256, "critic_width": 32, "discount": 0.9, "learning_rate": 0.03}
 # An agent has nine ticks to reach the water, which may be to its east or its west.
 CORRIDOR = {
     "ticks": 24,
@@ -20,7 +20,7 @@ CORRIDOR = {
         "worlds": 16,
         "rollout": 12,
         "width": 32,
-        "ppo": QUICK | {"entropy": 0.1},
+        "ppo": QUICK | {"entropy": 0.6, "final_entropy": 0.03},
         "dqn": QUICK | {"memory": 2},
     },
 }
