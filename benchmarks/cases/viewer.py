@@ -1,5 +1,6 @@
 """The viewer in a real window of 1280 × 720 on software GL, and pictures with no window."""
 
+import gc
 import os
 import subprocess
 import time
@@ -99,35 +100,41 @@ def playing() -> Iterator[Figure]:
         window.close()
 
 
+def seek_about(window: Any) -> list[float]:
+    """The seconds that each of 200 random seeks took, with its frame."""
+    seeks = []
+    for tick in np.random.default_rng(0).integers(window.player.span[1], size=200).tolist():
+        start = time.perf_counter()
+        window.player.seek(tick)
+        frame(window)
+        seeks.append(time.perf_counter() - start)
+    return seeks
+
+
 @case
 def long_replay() -> Iterator[Figure]:
-    """Opening and seeking include drawing the frame, with its panels."""
-    short, long, peaks = recorded(3000), recorded(100_000), []
+    """Opening runs from the file's name to the first frame in a new window."""
+    long, longer = recorded(100_000), recorded(300_000)
     with virtual_display():
         import arcade  # noqa: F401 (its import counts as start-up)
 
-        for path in (short, long):
-            start = time.perf_counter()
-            window = open_window(terrarium.Replay.open(path))
-            opening, seeks = time.perf_counter() - start, []
-            for tick in np.random.default_rng(0).integers(window.player.span[1], size=200).tolist():
-                start = time.perf_counter()
-                window.player.seek(tick)
-                frame(window)
-                seeks.append(time.perf_counter() - start)
-            window.close()
-            window.player.active.close()
-            peaks.append(peak_megabytes())
-    slow, grown = 1000 * float(np.percentile(seeks, 95)), peaks[1] - peaks[0]
-    yield Figure("Viewer, opening 100,000 ticks", opening, "s", goal=1, lower_is_better=True)
-    yield Figure(
-        "Viewer, a random seek and its frame, 95th percentile",
-        slow,
-        "ms",
-        goal=50,
-        lower_is_better=True,
-    )
-    yield Figure("Viewer, memory for 100,000 ticks over 3,000", grown, "MB", lower_is_better=True)
+        start = time.perf_counter()
+        window = open_window(terrarium.Replay.open(long))
+        opening = time.perf_counter() - start
+        slow, before = 1000 * float(np.percentile(seek_about(window), 95)), peak_megabytes()
+        window.player.active.close()
+        window.player.runs.clear()
+        window.player.add(Run("longer", terrarium.Replay.open(longer)), None)
+        frame(window)
+        gc.collect()
+        seek_about(window)
+        window.close()
+    for name, value, unit, goal in (
+        ("opening 100,000 ticks", opening, "s", 1),
+        ("a random seek and its frame, 95th percentile", slow, "ms", 50),
+        ("more memory for 300,000 ticks than for 100,000", peak_megabytes() - before, "MB", None),
+    ):
+        yield Figure(f"Viewer, {name}", value, unit, goal=goal, lower_is_better=True)
 
 
 @case

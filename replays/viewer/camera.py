@@ -117,7 +117,8 @@ def _matrix(
         axes[2] = (ahead * math.cos(pitch) - up * math.sin(pitch)) * scale / (FOCAL * rect.height)
         center_y -= 0.085 * rect.height  # perspective enlarges the near half
     from_focus = np.column_stack([axes, [0, 0, 1] - axes[:, :2] @ focus])
-    return np.asarray([[1, 0, center_x], [0, 1, center_y], [0, 0, 1]] @ from_focus)
+    centering = np.array([[1, 0, center_x], [0, 1, center_y], [0, 0, 1]], np.float64)
+    return np.asarray(centering @ from_focus)
 
 
 @lru_cache(maxsize=16)

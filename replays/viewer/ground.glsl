@@ -5,9 +5,9 @@
 uniform mat4 view;
 uniform vec3 sun;
 in vec3 position;
-in vec4 normal;  // the last is 1 on the slab's sides
+in vec4 normal;  // the last is 1 on the slab's sides, and 2 on a block of wall
 out vec3 cell;
-out vec2 lit;  // the share of sunlight, and whether this is a side
+out vec2 lit;  // the share of sunlight, and the last of `normal`
 
 void main() {
     cell = position;
@@ -19,7 +19,7 @@ void main() {
 
 uniform sampler2D cells;  // water, rough, wall, and how much water is near
 uniform sampler2D tint;  // the layers of mods, with the colour multiplied by the alpha
-uniform vec3 map;  // width, height, and whether `tint` holds anything
+uniform vec4 map;  // width, height, whether `tint` holds anything, and whether there are walls
 uniform vec3 water;
 uniform vec3 ambient;
 uniform vec3 sunlight;
@@ -42,9 +42,9 @@ void main() {
     part = part * part * (3.0 - 2.0 * part);
     vec2 eased = mix(corner + part + 0.5, cell.xy, min(2.0 * pixel, 1.0));
     vec4 sampled = texture(cells, eased / map.xy);
-    vec3 cover = sampled.rgb;
+    vec2 cover = sampled.rg;
     float wet = sampled.a;
-    vec3 sharp = clamp((cover - 0.5) / min(1.5 * pixel, 1.0) + 0.5, 0.0, 1.0);
+    vec2 sharp = clamp((cover - 0.5) / min(1.5 * pixel, 1.0) + 0.5, 0.0, 1.0);
 
     vec2 inside = fract(cell.xy) - 0.5;
     float ridge = abs(inside.y + 0.8 * abs(inside.x) - 0.09) - 0.03;
@@ -53,10 +53,12 @@ void main() {
     paint = mix(paint, ROUGH * (1.0 - 0.14 * hatch * detail), sharp.g);
     vec3 lake = water * mix(vec3(1.16, 1.09, 1.04), vec3(0.72, 0.85, 0.92), wet * wet);
     paint = mix(paint, lake, sharp.r);
-    paint = mix(paint, WALL, sharp.b);
+
+    // Walls and layers keep their square corners.
+    vec2 crisp = corner + 0.5 + clamp((part - 0.5) / min(1.5 * pixel, 1.0) + 0.5, 0.0, 1.0);
+    if (map.w > 0.5) paint = mix(paint, WALL, textureLod(cells, crisp / map.xy, log2(pixel)).b);
     if (map.z > 0.5) {
-        vec2 crisp = clamp((part - 0.5) / min(1.5 * pixel, 1.0) + 0.5, 0.0, 1.0);
-        vec4 over = textureLod(tint, (corner + crisp + 0.5) / map.xy, log2(pixel));
+        vec4 over = textureLod(tint, crisp / map.xy, log2(pixel));
         paint = paint * (1.0 - over.a) + over.rgb;
     }
     float grid = clamp(1.0 - (0.5 - max(abs(inside.x), abs(inside.y))) / pixel, 0.0, 1.0);
@@ -67,8 +69,11 @@ void main() {
         paint *= mix(1.05, 0.9, clamp(beyond + 0.5, 0.0, 1.0));
         paint = mix(paint, vec3(0.2, 0.24, 0.28), 0.55 * clamp(1.1 - abs(beyond), 0.0, 1.0));
     }
-    if (lit.y > 0.5) {
-        float depth = -cell.z / max(map.x, map.y);
+    if (lit.y > 1.5) {
+        vec4 over = map.z * textureLod(tint, (floor(cell.xy) + 0.5) / map.xy, 0.0);
+        paint = 1.25 * WALL * (1.0 - over.a) + over.rgb;
+    } else if (lit.y > 0.5) {
+        float depth = max(-cell.z / max(map.x, map.y), -0.02);
         paint = SOIL * (1.0 - 9.0 * depth);
     }
     color = vec4(paint * (ambient + sunlight * lit.x), 1);

@@ -46,6 +46,7 @@ class Ground:
             rough = np.uint8(255) * (terrain == Terrain.ROUGH.value)
             walls = np.uint8(255) * np.any([terrain >= Terrain.WALL.value, *barriers], axis=0)
             self._upload(self._cells, np.dstack([water, rough, walls, blurred(water, 1.5)]))
+            self._walled = bool(walls.any())
             self._masks, self._relief = (water, rough, walls), None
         self._tinted = bool(layers)
         names = np.array(list(layers))
@@ -69,7 +70,7 @@ class Ground:
         width, height = canvas.bounds[2:]
         view = np.array([2 * across / width - depth, depth - 2 * down / height, distance, depth])
         program["view"] = view.T.ravel().tolist()
-        program["map"] = *self.looks.size, self._tinted
+        program["map"] = *self.looks.size, self._tinted, self._walled
         program["water"] = theme.rgba(self.looks.kinds["water"].color)[:3]
         program["sight"] = sight
         for name in ("sun", "sunlight", "ambient"):

@@ -179,22 +179,22 @@ class Inspector:
         except TerrariumError as error:
             column.y += 10
             return column.paragraph(str(error))
-        column.heading("Action values", thoughts.policy)
+        column.heading("What it saw", "north is up")
+        _draw_sight(column, thoughts.blocks, thoughts.radius)
         names = run.replay.schema["actions"]
-        if thoughts.values is None:
-            column.paragraph(thoughts.excuse)
-        else:
-            _draw_values(column, names, thoughts.values, thoughts.mask)
         if state.tick < run.last:
             step = run.replay.step(state.tick)
             for code in step.actions[step.ids == life.agent]:
                 column.row("It chose", named(names, code), value_color=theme.ACCENT)
+        column.heading("Action values", thoughts.policy)
+        if thoughts.values is None:
+            column.paragraph(thoughts.excuse)
+        else:
+            _draw_values(column, names, thoughts.values, thoughts.mask)
         if masked := [
             name for name, allowed in zip(names, thoughts.mask, strict=True) if not allowed
         ]:
             column.paragraph(f"Masked: {', '.join(masked)}")
-        column.heading("What it saw", "north is up")
-        _draw_sight(column, thoughts.blocks, thoughts.radius)
         for name, values in thoughts.blocks.items():
             column.heading(spaced(name))
             _draw_numbers(column, values)

@@ -88,12 +88,12 @@ class Looks:
         return by_letters[_letters(name)]
 
     def group_of(self, agents: Table) -> Array:
-        return np.clip(agents["Team"]["group"], 0, len(self.groups) - 1)
+        return agents["Team"]["group"]
 
     def agent_colors(self, agents: Table, coloring: str, rows: Array) -> Array:
         """[rows, 4]"""
         if coloring == BY_TEAM:
-            return np.take(self._colors, self.group_of(agents)[rows], axis=0)
+            return np.asarray(self._colors.take(self.group_of(agents)[rows], axis=0))
         if coloring == BY_LINEAGE:
             return lineage_colors(founders_of(agents)[rows])
         if coloring in theme.NEEDS:

@@ -1,6 +1,5 @@
 """The side panel while no agent is selected: live numbers, and the key to the map."""
 
-import math
 from functools import partial
 
 import numpy as np
@@ -15,7 +14,15 @@ from .widgets import Column
 from .wording import describe_event, plural, spaced
 
 LATEST_EVENTS = 6
-_TIMES_OF_DAY = ("morning", "midday", "afternoon", "evening", "night", "before dawn")
+# By the share of the day at which each ends.
+_TIMES_OF_DAY = {
+    0.2: "morning",
+    0.3: "midday",
+    0.5: "afternoon",
+    0.6: "dusk",
+    0.9: "night",
+    1: "dawn",
+}
 
 
 def draw_overview(column: Column, player: Player) -> None:
@@ -30,7 +37,8 @@ def draw_overview(column: Column, player: Player) -> None:
         column.canvas.text(f"{count:,}", x, tiles.y + 20, theme.TEXT, size, bold=True)
         column.canvas.text(label, x, tiles.y + 43, theme.MUTED, 12)
     day, phase = divmod(state.tick / run.day, 1)
-    column.row(f"Day {int(day) + 1:,}, {_TIMES_OF_DAY[math.floor(phase * 6)]}", color=theme.MUTED)
+    time = next(name for end, name in _TIMES_OF_DAY.items() if phase < end)
+    column.row(f"Day {int(day) + 1:,}, {time}", color=theme.MUTED)
 
     column.heading("Agents", f"by {run.label(player.coloring)}")
     sizes = np.bincount(run.looks.group_of(agents), minlength=len(run.looks.groups))
@@ -75,13 +83,14 @@ def draw_overview(column: Column, player: Player) -> None:
 
 def _draw_map_key(column: Column, player: Player, run: Run) -> None:
     state = run.state(player.tick)
-    column.heading("On the map", "click to hide")
     entries = [
         (kind, look, len(shown_rows(state.tables[kind], look)), len(state.tables[kind]["id"]))
         for kind, look in run.looks.kinds.items()
         if len(state.tables[kind]["id"])
     ]
     entries += [(name, Look(layer.color), 0, 0) for name, layer in run.looks.layers.items()]
+    if entries:
+        column.heading("On the map", "click to hide")
     for name, look, shown, total in entries:
         value = f"{shown:,}" if shown == total else f"{shown:,} of {total:,}"
         ink = theme.faded(theme.MUTED, 0.6) if name in player.hidden else theme.TEXT
@@ -95,6 +104,8 @@ def _draw_map_key(column: Column, player: Player, run: Run) -> None:
 
 def draw_swatch(column: Column, rect: Rect, look: Look, color: theme.Color | None = None) -> None:
     fill = color or theme.on_dark(theme.rgba(look.color))
-    column.canvas.marker(
-        look.shape, rect.x + 7, rect.center[1], 6 if look.shape == "circle" else 7, fill
-    )
+    place, radius = (rect.x + 7, rect.center[1]), 6 if look.shape == "circle" else 7
+    if look.outline:  # on a pale patch, or its dark edge would not show
+        column.canvas.marker(look.shape, *place, radius + 2.5, theme.TEXT)
+    edge = theme.INK if look.outline else theme.CLEAR
+    column.canvas.marker(look.shape, *place, radius + look.outline, fill, edge, 2)

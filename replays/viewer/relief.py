@@ -11,8 +11,11 @@ from . import theme
 from .camera import base_depth
 
 SHORTEST_DAY = 2.0  # seconds
+MOST_BLOCKS = 20_000  # any more walls than this are only painted on the ground
 MOST_QUADS = 192  # along a side of the mesh
-WALL_HEIGHT, HILL_HEIGHT, BANK_HEIGHT, SWELL_HEIGHT = 1.0, 2.0, 0.55, 0.9  # in cells
+WALL_HEIGHT, HILL_HEIGHT, BANK_HEIGHT, SWELL_HEIGHT = 0.7, 2.0, 0.55, 0.9  # in cells
+BLOCK_REACH = 0.48  # from its middle, which leaves a joint between blocks
+_FACINGS = (0, -1), (1, 0), (0, 1), (-1, 0)
 
 
 class Light(NamedTuple):
@@ -59,11 +62,11 @@ def blurred(mask: Array, radius: float) -> Array:
 
 
 class Relief:
-    """Heights on a grid over the map: hills where it is rough, level water, and steep walls."""
+    """Heights on a grid over the map: hills where it is rough, and level water."""
 
     def __init__(self, water: Array, rough: Array, walls: Array) -> None:
         """Each is uint8 [height, width], 255 where the cell is of that sort."""
-        self.size = water.shape[::-1]
+        self.size, self._walls = water.shape[::-1], walls
         longest = max(self.size)
         fineness = max(1, min(8, 128 // longest)) if longest <= MOST_QUADS else MOST_QUADS / longest
         self.quads = tuple(max(1, round(side * fineness)) for side in self.size)
@@ -72,16 +75,16 @@ class Relief:
             for side, quads in zip(self.size, self.quads, strict=True)
         )
         x, y = np.meshgrid(self.xs, self.ys)
-        lakes, hills, shore, stone = (
+        lakes, hills, shore = (
             _sample(image, x - 0.5, y - 0.5) / 255
-            for image in (water, blurred(rough, 1.6), blurred(water, 1.8), walls)
+            for image in (water, blurred(rough, 1.6), blurred(water, 1.8))
         )
         swell = 0.5 + 0.25 * (np.sin(0.21 * x + 2 * np.sin(0.13 * y)) + np.sin(0.17 * y - 0.08 * x))
         crags = np.sin(0.9 * x + 1.7 * np.sin(0.6 * y)) * np.sin(0.8 * y + 1.3 * np.sin(0.5 * x))
         land = BANK_HEIGHT + SWELL_HEIGHT * swell + HILL_HEIGHT * hills * (1 + 0.22 * crags)
         dry = np.clip(1 - 2 * lakes, 0, 1) * (1 - 0.9 * shore)
         gentleness = min(1, longest / 48)  # full hills would tower over a small map
-        self.heights = gentleness * land * dry + WALL_HEIGHT * np.clip(2.5 * stone - 1.25, 0, 1)
+        self.heights = gentleness * land * dry
 
     def height_at(self, places: Array) -> Array:
         """For [n, 2] places on the map."""
@@ -95,21 +98,37 @@ class Relief:
         normals = np.dstack([-east, -north, np.ones_like(x)])
         normals /= np.linalg.norm(normals, axis=2, keepdims=True)
         top = np.dstack([x, y, self.heights, normals, np.zeros_like(x)])
-        sheets = [top]
+        sheets = [top[None], self._blocks()]  # each is [grids, rows, columns, 7]
         borders = top[0], top[:, -1], top[-1, ::-1], top[::-1, 0]
-        for border, facing in zip(borders, [(0, -1), (1, 0), (0, 1), (-1, 0)], strict=True):
+        for border, facing in zip(borders, _FACINGS, strict=True):
             side = np.stack([border, border])
             side[0, :, 2] = -base_depth(self.size)
             side[..., 3:] = *facing, 0.3, 1
-            sheets.append(side)
+            sheets.append(side[None])
         triangles, start = [], 0
         for sheet in sheets:
-            grid = start + np.arange(sheet.shape[0] * sheet.shape[1]).reshape(sheet.shape[:2])
-            a, b, c, d = grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]
-            triangles.append(np.dstack([a, b, c, a, c, d]).ravel())
+            grid = start + np.arange(math.prod(sheet.shape[:3])).reshape(sheet.shape[:3])
+            a, b, c, d = grid[:, :-1, :-1], grid[:, :-1, 1:], grid[:, 1:, 1:], grid[:, 1:, :-1]
+            triangles.append(np.stack([a, b, c, a, c, d], axis=-1).ravel())
             start += grid.size
         vertices = np.concatenate([sheet.reshape(-1, 7) for sheet in sheets])
         return vertices.astype(np.float32), np.concatenate(triangles).astype(np.uint32)
+
+    def _blocks(self) -> Array:
+        """The top and the four sides of a block on each wall cell."""
+        few = np.count_nonzero(self._walls) <= MOST_BLOCKS
+        middles = (np.argwhere(self._walls)[:, ::-1] if few else np.zeros((0, 2))) + 0.5
+        faces = np.zeros((len(middles), 5, 2, 2, 7))
+        along, up = np.meshgrid([-BLOCK_REACH, BLOCK_REACH], [0, 1])
+        faces[:, 0, ..., :3], faces[:, 0, ..., 5] = np.dstack([along, along.T, up * 0 + 1]), 1
+        for face, (east, north) in enumerate(_FACINGS, 1):
+            x, y = BLOCK_REACH * east - along * north, BLOCK_REACH * north + along * east
+            faces[:, face, ..., :3] = np.dstack([x, y, up])
+            faces[:, face, ..., 3:6] = east, north, 0.3
+        faces[..., :2] += middles[:, None, None, None]
+        faces[..., 2] *= WALL_HEIGHT + self.height_at(middles)[:, None, None, None]
+        faces[..., 6] = 2
+        return faces.reshape(-1, 2, 2, 7)
 
 
 def _sample(grid: Array, x: Array, y: Array) -> Array:

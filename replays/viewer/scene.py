@@ -106,6 +106,7 @@ class Scene:
             self._draw_agents(coloring)
             if place:
                 self._draw_selection(place, row)
+            self._draw_words(state.agents, self.agents)
 
     def on_screen(self, places: Array) -> tuple[Array, Array]:
         """`Lens.project` for [n, 2] places on the ground."""
@@ -197,7 +198,6 @@ class Scene:
         edges = np.where(dark[:, None], theme.INK, theme.PAPER).take(groups, axis=0)
         self._draw_bodies(spots, looks.codes[groups], colors, edges, looks.outlined[groups])
         self._draw_rings(agents, spots)
-        self._draw_words(agents, spots)
 
     def _draw_rings(self, table: Table, spots: Spots) -> None:
         rings = [(table[name], look) for name, look in self.looks.rings.items() if name in table]

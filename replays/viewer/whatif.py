@@ -77,13 +77,16 @@ class WhatIf:
         """By label: the policy that the user passed, and those that the scenario has by name."""
         self.player.await_simulator()
         from ...scenarios.policies import EXTERNAL, policy_names
+        from ...systems.policy.language.agents import PlannedTeam, SingleAgent
         from ..fork import simulation_at
 
         run = self.player.active
         sim = simulation_at(run.replay, run.first, mods=run.mods, policy=EXTERNAL)
         passed = self.player.runs[0].policy_at(0)
         given = passed.values() if isinstance(passed, Mapping) else [passed]
-        specs = [*filter(None, given), *policy_names(sim.scenario.blueprint)]
+        paid = SingleAgent.name, PlannedTeam.name  # a slip of the finger must not call a server
+        named = [name for name in policy_names(sim.scenario.blueprint) if name not in paid]
+        specs = [*filter(None, given), *named]
         return {Path(str(spec)).name: spec for spec in specs}
 
     def set_policy(self, policy: "PolicySpec", group: str | None = None) -> None:

@@ -130,6 +130,40 @@ def test_agents_can_be_coloured_by_gene_or_lineage():
         drawing(sim, color_by="linage")
 
 
+def test_carried_food_is_a_ring_and_a_signal_is_a_bubble():
+    sim = drawn("....\n....\n....\nA*..", mods=["inventory", "signals"], policy="external")
+    (agent,), seen = sim.agent_ids.tolist(), []
+    for action in ("E", "HARVEST", "SAY_1"):
+        sim.step({agent: action})
+        pixels = drawing(sim)
+        ring = (pixels == (0xE6, 0x9F, 0)).all(axis=2).any()
+        seen.append((ring, is_color(cell(pixels, 1, 0, 34, 36), "#ffffff")))
+    assert seen == [(False, False), (True, False), (True, True)]
+
+
+def test_a_family_can_be_clicked_through(tmp_path):
+    sim = drawn("AA", policy="external", births__enabled=True)
+    with terrarium.Recorder(sim, tmp_path / "a.replay"):
+        sim.step([14, 11])  # MATE
+    first, second, child = sim.agent_ids.tolist()
+    player = Player([Run("a", terrarium.Replay.open(tmp_path / "a.replay"))])
+    player.open_at(1, first)
+    with hidden_context() as context:
+        layout = Layout(Studio.of(context).canvas, Controls(player, WhatIf(player, tmp_path)))
+        for relative in (child, second, child, first):
+            player.life().read(1, np.inf)
+            Studio.of(context).shoot((900, 720), layout.draw, smooth=False)
+            chips = {spot.name: spot.rect for spot in layout.widgets.hotspots}
+            layout.press(*chips[f"#{relative}"].center)
+            assert player.selected == relative
+
+
+def test_a_wall_stands_up_in_3d():
+    flat, walled = (drawing(drawn(f"A...\n....\n..{c}.\n...."), three_d=True) for c in ".#")
+    rows, columns = np.nonzero((flat != walled).any(axis=2))
+    assert np.ptp(rows) > 0.9 * np.ptp(columns)  # a cell that lay flat would be 0.6 times as high
+
+
 def test_night_is_darker_in_3d_only():
     sim, light = drawn(MAP, "AB", policy="external"), {}
     for time in ("noon", "sunset", "midnight"):

@@ -123,7 +123,9 @@ def test_selecting_and_3d_show_the_same_agents_in_the_same_places(display, parch
         assert window.ask("layout.canvas.bounds") == [0, 0, 800, 560]
         pixels = window.pixels()
         assert is_color(at(pixels, window.cell(death["x"], death["y"])), "#1d242b")  # the cross
-        assert all(is_color(at(pixels, place), AGENT) for place in window.agents().values())
+        places = np.array(list(window.agents().values()))
+        alone = places[(abs(places[:, None] - places).max(axis=2) < 8).sum(axis=1) == 1]
+        assert len(alone) > 5 and all(is_color(at(pixels, place), AGENT) for place in alone)
         window.keys("h")
         assert (window.pixels() != pixels).mean() > 0.5
 

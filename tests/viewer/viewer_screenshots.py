@@ -1,5 +1,6 @@
 """Makes the pictures in docs/images again: python tests/viewer/viewer_screenshots.py"""
 
+import math
 import subprocess
 import sys
 import tempfile
@@ -11,13 +12,12 @@ from viewer_driver import Window, record, x_server
 import terrarium
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
-FILM = "--3d --ticks 40-184 --speed 16 --fps 20 --size 800x420 --zoom 1.3"
+FILM = "--3d --ticks 0-96 --speed 12 --fps 20 --size 800x420 --zoom 1.3"
 
 
 def keep(window, name):
     window.clear_the_view()
-    image = Image.fromarray(window.pixels())
-    image.quantize(255, Image.Quantize.MAXCOVERAGE, kmeans=8).save(IMAGES / name, optimize=True)
+    Image.fromarray(window.pixels()).save(IMAGES / name, optimize=True)
 
 
 def recorded(folder, scenario, policy, ticks=None):
@@ -39,8 +39,10 @@ def main(policy="trained"):
             window.keys("g 1 3 5 0 Return")
             window.ask("setattr(player.active, '_summary_due', 0)")
             keep(window, "viewer-branch.png")
-        with Window(display, trained, "--tick", 640, "--3d", "--follow", 7) as window:
-            window.keys("minus i i")
+        with Window(display, trained, "--tick", 10, "--3d") as window:
+            middle = window.cell(38, 30)
+            window.click(*min(window.agents().values(), key=lambda at: math.dist(at, middle)))
+            window.keys("plus i i")
             keep(window, "viewer-3d.png")
         evolved = recorded(folder, "evolution", None, 6000)
         with Window(display, evolved, "--tick", 5200, "--color-by", "gene0") as window:
