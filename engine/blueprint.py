@@ -21,7 +21,7 @@ class Look:
     color: str = "#888888"
     shape: str = "square"  # one of SHAPES; layers ignore it
     size: float = 0.8  # in cells
-    outline: bool = False
+    outline: bool = False  # a dark edge round the filled shape
     # For a kind: draw only the entities whose "Component.field" is not zero. For a component:
     # ring the entities whose field of this name is not zero (by default, that have the component).
     when: str | None = None

@@ -158,6 +158,8 @@ def on_stack(_: Any, dtype: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         room = ir.ArrayType(context.get_data_type(element), count.literal_value)
-        return builder.bitcast(cgutils.alloca_once(builder, room), room.element.as_pointer())
+        with builder.goto_entry_block():
+            space = builder.alloca(room)
+        return builder.bitcast(space, room.element.as_pointer())
 
     return types.CPointer(element)(dtype, count), emit

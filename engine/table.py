@@ -269,6 +269,9 @@ class Table:
         self._resize(self._length - len(rows))
 
     def _insert(self, arrivals: Rows) -> Array:
+        for key, column in self.columns.items():
+            if column.bounds:
+                self._check(column, arrivals[key], arrivals[ID])
         order = np.lexsort((arrivals[ID], arrivals[WORLD]))
         # Ids only grow, so a newcomer's place is at the end of its world.
         rows: Array = self.starts[arrivals[WORLD][order] + 1] + np.arange(len(order))
@@ -279,7 +282,6 @@ class Table:
         _open_gaps(self._places, rows, length, arrivals.records.view(np.uint8), order)
         _count(self.starts, self.revisions, self.storage[WORLD], rows, +1)
         self._resize(length)
-        self.check_bounds(self.columns)
         return rows
 
     def _add_columns(self, columns: dict[Key, Column]) -> None:

@@ -108,6 +108,9 @@ class VectorEnv:
         self._gather, self._assign, self._report = (
             Launch(kernel, self._desk) for kernel in (_gather, _assign, _report)
         )
+        self._shaped_observations, self._shaped_masks = map(
+            self._view, (self._observations, self._masks)
+        )
         self._seated_version = -1
         self._played = False
         self.batch.world.agents.add_column(
@@ -138,7 +141,7 @@ class VectorEnv:
         self._done[:] = False
         self._slots.group_reward[:] = self._slots.terminated[:] = 0
         self.batch.observe()
-        return self._keep(self._view(self._observations)), self._info()
+        return self._keep(self._shaped_observations), self._info()
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         """Play a tick. The actions of empty slots are ignored.
@@ -159,16 +162,15 @@ class VectorEnv:
         if any_done:
             batch.glance(self._done)
             done = self._done.nonzero()[0]
-            buffers = {"final_observation": self._observations, "final_action_mask": self._masks}
-            for name, buffer in buffers.items():
-                last = self._view(buffer)
+            lasts = self._shaped_observations, self._shaped_masks
+            for name, last in zip(("final_observation", "final_action_mask"), lasts, strict=True):
                 final[name] = np.zeros(last.shape, last.dtype)
                 final[name][done] = last[done]
             self._restart(done)
         batch.observe()
         keep, shaped = self._keep, self._shaped
         outcome = keep(shaped.reward), keep(shaped.terminated), keep(shaped.truncated)
-        return keep(self._view(self._observations)), *outcome, self._info() | final
+        return keep(self._shaped_observations), *outcome, self._info() | final
 
     def snapshot(self) -> list[Any]:
         """A `State` per world, from which `restore` continues exactly."""
@@ -218,7 +220,7 @@ class VectorEnv:
         self._vacate(worlds)
 
     def _vacate(self, worlds: Array) -> None:
-        for array in (self._view(self._observations), self._view(self._masks), *self._shaped[:3]):
+        for array in (self._shaped_observations, self._shaped_masks, *self._shaped[:3]):
             array[worlds] = 0
         self._seat()
 
@@ -234,6 +236,8 @@ class VectorEnv:
                 extra = (0, self._total + capacity - len(self._masks)), (0, 0)
                 self._observations = np.pad(self._observations, extra)
                 self._masks = np.pad(self._masks, extra)
+            self._shaped_observations = self._view(self._observations)
+            self._shaped_masks = self._view(self._masks)
             self.batch.senses.place(self._observations, self._masks, self._rows)
         if not self._assign(world, 1)[0]:
             raise TerrariumError(
@@ -257,7 +261,7 @@ class VectorEnv:
         keep, shaped = self._keep, self._shaped
         return {
             "alive": keep(shaped.alive),
-            "action_mask": keep(self._view(self._masks)),
+            "action_mask": keep(self._shaped_masks),
             "agent_id": keep(shaped.agent_id),
             "group": keep(shaped.group),
             "group_reward": keep(shaped.group_reward),

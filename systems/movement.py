@@ -10,15 +10,16 @@ from ..engine.jit import lean_kernel
 from ..engine.launch import Launch
 from ..engine.schedule import System
 from ..engine.settings import Changeable, Settings
+from ..engine.simd import prefetch
 from ..engine.table import WORLD
 from ..engine.world import World
-from .grid import Grid, cell_at
+from .crowd import Crowd
 from .repertoire import Repertoire
 from .rules import MOVES, STEP_X, STEP_Y, TOLERANCE, Share
 from .space import BLOCKED, ROUGH, Space
 from .turn import clamped
 
-_STEPS = np.array([STEP_X, STEP_Y])  # kernels index an array faster than a tuple
+STEP = np.dtype([("dx", "i4"), ("dy", "i4"), ("cells", "i4"), ("is_move", "?")], align=True)
 
 
 class MovementSettings(Settings):
@@ -42,19 +43,18 @@ class Movement(System):
 
 
 def _arguments(world: World) -> tuple[Any, ...]:
-    space, verbs = world.service(Space), world.service(Repertoire).verbs
+    space, verbs = world.service(Space), np.roll(world.service(Repertoire).verbs, 1)
+    steps = np.zeros(len(verbs), STEP)  # by action code + 1
+    moves = steps["is_move"] = verbs < MOVES
+    steps["dx"][moves], steps["dy"][moves] = np.array([STEP_X, STEP_Y])[:, verbs[moves]]
+    steps["cells"] = steps["dy"] * space.grid.pitch + steps["dx"]
     columns = world.agents.stored(Position, Needs, Action, Turn, WORLD)
-    return *columns, verbs, world.settings("movement"), space.ground, space.grid
+    return *columns, steps, world.settings("movement"), space.ground, space.crowd
 
 
 @lean_kernel
 def can_pay(need: float, cost: float) -> bool:
     return need + TOLERANCE >= cost
-
-
-@lean_kernel
-def step_cost(ground: int, costs: Any) -> float:
-    return float((costs.land_cost, costs.rough_cost)[(ground & ROUGH) // ROUGH])
 
 
 @lean_kernel
@@ -66,20 +66,21 @@ def _move(
     action: Array,
     turn: Array,
     worlds: Array,
-    verbs: Array,
+    steps: Array,
     settings: Array,
     ground: Array,
-    grid: Grid,
+    crowd: Crowd,
 ) -> None:
     # Written as arithmetic, because a branch on the action would be mispredicted half the time.
     for row in range(unsigned(start), unsigned(stop)):
-        world, x, y = unsigned32(worlds[row]), position[row].x, position[row].y
-        verb, energy = verbs[action[row].code], needs[row].energy
-        wants = (verb < MOVES) & (not turn[row].handled)
-        dx, dy = _STEPS[0, verb & 7], _STEPS[1, verb & 7]
-        there = ground[unsigned(cell_at(grid, world, x + dx, y + dy))]
-        cost = step_cost(there, settings[world])
-        goes = wants & ((there & BLOCKED) == 0) & can_pay(energy, cost)
-        position[row].x, position[row].y = x + dx * goes, y + dy * goes
+        step, costs = steps[unsigned(action[row].code + 1)], settings[unsigned32(worlds[row])]
+        target, energy = unsigned32(crowd.seats[row].cell + step.cells), needs[row].energy
+        prefetch(crowd.firsts, target)  # the agents are indexed next
+        rough = (ground[target] & ROUGH) // ROUGH
+        cost = costs.land_cost * (1 - rough) + costs.rough_cost * rough
+        wants = step.is_move & (not turn[row].handled)
+        goes = wants & ((ground[target] & BLOCKED) == 0) & can_pay(energy, cost)
+        position[row].x += step.dx * goes
+        position[row].y += step.dy * goes
         needs[row].energy = clamped(energy - cost * goes)
         action[row].failed |= wants & (not goes)

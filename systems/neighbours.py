@@ -22,6 +22,7 @@ MAX_CANDIDATES = 1 << FIELD_BITS
 FIELD = MAX_CANDIDATES - 1
 DISTANCE_SHIFT = 3 * FIELD_BITS
 FAR = (1 << 32 - DISTANCE_SHIFT) - 1
+FEW = MAX_CANDIDATES * 5 // 8  # on average, so that few bins have too many
 WIDEST_BIN_BITS = 6
 CANDIDATE_ROOM = MAX_CANDIDATES + LANES
 KEY_ROOM = MAX_NEAREST * LANES
@@ -111,8 +112,9 @@ def _compare_all(
     middle = len(view.by_offset) // 2
     beyond = splat((int(view.radius * view.radius) + 1) << DISTANCE_SHIFT)
     for first in range(0, own, LANES):
-        x, y = load_lanes(xs, first, LANES), load_lanes(ys, first, LANES)
-        oneself = load_lanes(tags, first, LANES)
+        lanes = min(own - first, LANES)
+        x, y = load_lanes(xs, first, lanes), load_lanes(ys, first, lanes)
+        oneself = load_lanes(tags, first, lanes)
         for slot in range(nearest):
             store_lanes(best, slot * LANES, splat(-1))
         for other in range(count):
@@ -123,7 +125,7 @@ def _compare_all(
                 held = load_lanes(best, slot * LANES, LANES)
                 store_lanes(best, slot * LANES, min(held, key))
                 key = max(held, key)
-        in_use = (1 << min(own - first, LANES)) - 1
+        in_use = (1 << lanes) - 1
         for slot in range(nearest):
             seeing = lane_bits(load_lanes(best, slot * LANES, LANES) < beyond) & in_use
             while seeing:
@@ -141,6 +143,11 @@ def _sort_into_bins(
 ) -> None:
     ends, position = bins.ends[world], people.position
     rows = range(unsigned(people.starts[world]), unsigned(people.starts[world + 1]))
+    if total == 1:
+        ends[0], ends[1] = people.starts[world], people.starts[world + 1]
+        for row in rows:
+            bins.rows[row] = row
+        return
     for index in range(total + 2):
         ends[index] = 0
     for row in rows:
@@ -158,10 +165,10 @@ def _sort_into_bins(
 def _bin_bits(grid: Grid, agents: int) -> int:
     """Bins as wide as keeps the candidates few, but no narrower than an agent's sight."""
     bits = WIDEST_BIN_BITS
-    while (1 << bits - 1) >= grid.pad:
+    while agents > FEW and (1 << bits - 1) >= grid.pad:
         span = (1 << bits) + 2 * grid.pad
         share = min(span / grid.width, 1.0) * min(span / grid.height, 1.0)
-        if agents * share <= MAX_CANDIDATES * 5 // 8:
+        if agents * share <= FEW:
             break
         bits -= 1
     return bits
@@ -184,7 +191,7 @@ def find_neighbours(
     xs, ys = on_stack(np.int32, CANDIDATE_ROOM), on_stack(np.int32, CANDIDATE_ROOM)
     nearest, ranks = len(view.nearest), out.ranks.flat
     for world in range(first, stop):
-        if not wanted[world]:
+        if not wanted[world] or people.starts[world] == people.starts[world + 1]:
             continue
         for row in range(unsigned(people.starts[world]), unsigned(people.starts[world + 1])):
             out.ties[row] = 0
@@ -199,7 +206,8 @@ def find_neighbours(
                 start, end = ends[bin_y * across + bin_x], ends[bin_y * across + bin_x + 1]
                 left, bottom = (bin_x << bits) - grid.pad, (bin_y << bits) - grid.pad
                 count = 0
-                for around in range(9 if end > start else 0):  # the bin itself comes first
+                around_it = 0 if end == start else 9 if across * down > 1 else 1
+                for around in range(around_it):  # the bin itself comes first
                     near_x, near_y = bin_x + (around + 1) % 3 - 1, bin_y + (around // 3 + 1) % 3 - 1
                     if not (0 <= near_x < across and 0 <= near_y < down):
                         continue

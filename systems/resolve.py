@@ -14,7 +14,7 @@ from ..engine.launch import Launch
 from ..engine.random import purpose, uniform
 from ..engine.schedule import System
 from ..engine.settings import Changeable, Settings
-from ..engine.simd import on_stack
+from ..engine.simd import on_stack, prefetch
 from ..engine.table import ID, WORLD
 from ..engine.world import World
 from .crowd import Crowd, nearest_adjacent
@@ -162,6 +162,13 @@ def _resolve(
         busy = (verb >= MOVES) & (not agents.turn[row].handled)
         desk.queues[queue, unsigned(ends[queue])] = row
         ends[queue] += busy
+
+    for row in desk.queues[Verb.EAT - MOVES, start : ends[Verb.EAT - MOVES]]:
+        prefetch(pantry.landmarks.holders, crowd.seats[row].cell)
+    for verb in (Verb.GIVE.value, Verb.ATTACK.value):
+        for row in desk.queues[verb - MOVES, start : ends[verb - MOVES]]:
+            prefetch(crowd.firsts, crowd.seats[row].cell - grid.pitch)
+            prefetch(crowd.firsts, crowd.seats[row].cell + grid.pitch)
 
     # First everyone pays and picks a target, so nobody can spend what they are about to get.
     for verb in range(MOVES, MOVES + QUEUES):

@@ -7,9 +7,10 @@ import importlib
 import io
 import pkgutil
 import sys
+from contextlib import nullcontext
 
 from ..engine.errors import TerrariumError
-from .common import app, say
+from .common import app, say, stdout_kept_for_json
 
 ORDER = "run view render info verify export fork new check list schema train eval sweep bench"
 INTERRUPTED = 130  # what a shell reports after Ctrl-C
@@ -23,7 +24,8 @@ def main() -> None:
         importlib.import_module(f".{module.name}", __name__)
     app.registered_commands.sort(key=lambda command: ORDER.split().index(command.name or ""))
     try:
-        app(prog_name="terrarium")
+        with stdout_kept_for_json() if "--json" in sys.argv else nullcontext():
+            app(prog_name="terrarium")
     except TerrariumError as error:
         say(f"Error: {error}")
         sys.exit(1)

@@ -3,8 +3,9 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from ..scenarios.scenario import Scenario
 
 MAX_SEEDS = 1_000_000
+
+_json_stream: ContextVar[TextIO | None] = ContextVar("json stream", default=None)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -117,7 +120,18 @@ def show(text: str) -> None:
 
 
 def show_json(result: dict[str, Any]) -> None:
-    print(json.dumps(result, indent=2, allow_nan=False))
+    print(json.dumps(result, indent=2, allow_nan=False), file=_json_stream.get())
+
+
+@contextmanager
+def stdout_kept_for_json() -> Iterator[None]:
+    """Send anything else that is printed, such as by a mod, to stderr."""
+    token = _json_stream.set(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _json_stream.reset(token)
 
 
 def show_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:

@@ -67,6 +67,14 @@ def test_check_fails_a_mod_that_uses_the_global_random(terminal):
     )
 
 
+def test_a_mod_that_prints_does_not_spoil_json(terminal):
+    Path("chatty.py").write_text("def setup(mod):\n    print('hello')\n")
+    assert (
+        json.loads(terminal("terrarium run survival --mod chatty.py --ticks 1 --json")[1])["ticks"]
+        == 1
+    )
+
+
 def test_list_includes_what_a_mod_adds(terminal):
     shelters = shlex.quote(str(EXAMPLES / "mods" / "shelters.py"))
     found = json.loads(terminal(f"terrarium list --mod {shelters} --json")[1])
