@@ -72,6 +72,8 @@ class TrainingSettings(Settings):
     """The teams that learn, unless `--team` names others. By default, all."""
     worlds: Annotated[int, Field(ge=1, le=65_536)] | None = None
     """Worlds played at once. By default, enough for 3,840 learning agents, but at most 256."""
+    slots: Annotated[int, Field(ge=1, le=5_000_000)] | None = None
+    """The most learning agents in a world. Set it if a mod spawns more than start or are born."""
     rollout: Annotated[int, Field(ge=1, le=10_000)] = 16
     """Ticks played between updates."""
     short_episode: Annotated[int, Field(ge=0)] = 800

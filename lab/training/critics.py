@@ -47,7 +47,9 @@ class OwnCritic(Critic):
         self.value = perceptron(card.features, settings.critic_width, 1)
 
     def judge(self, rollout: Rollout, features: Tensor) -> Judgement:
-        values = self.scale.worth([self.value(part)[:, 0] for part in features.split(ROWS_AT_ONCE)])
+        values = self.scale.worth(
+            [self.value(part)[:, 0] for part in torch.split(features, ROWS_AT_ONCE)]
+        )
         rewards, settings = rollout.reward + rollout.group_reward, self.settings
         returns = lambda_returns(
             rollout, rewards, values, np.zeros_like(values), settings.discount, settings.trace

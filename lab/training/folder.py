@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from ...engine.errors import TerrariumError
 from ...engine.files import replacing
 from ...engine.text import csv_cell
 from ...scenarios.policies import TRAINING_STEM, policy_file
-from ...systems.policy.policy_file import Weights
+from ...systems.policy.policy_file import SUFFIX, Weights
 
 CHECKPOINT_KEY = "terrarium.checkpoint"
 CHECKPOINT_FORMAT = 1
@@ -34,21 +33,21 @@ class TrainingFolder:
 
     def snapshots(self) -> dict[int, Path]:
         """The kept policies by their steps, in order. Each folder can be given as a policy."""
-        found = (self.path / "snapshots").glob("*")
+        found = (file.parent for file in self.path.glob(f"snapshots/*/{TRAINING_STEM}*{SUFFIX}"))
         return dict(sorted((int(each.name), each) for each in found if each.name.isdecimal()))
 
     def begin(self) -> None:
         """Remove what an earlier training wrote here, and nothing else."""
         snapshots = self.snapshots().values()
-        names = {file.name for folder in snapshots for file in folder.glob(f"{TRAINING_STEM}.*")}
-        for file in (self.checkpoint, self.summary, *(self.path / name for name in names)):
+        kept = [file for each in snapshots for file in each.glob(f"{TRAINING_STEM}*{SUFFIX}")]
+        latest = {self.path / file.name for file in kept}
+        events = self.tensorboard.glob("events.out.tfevents.*")
+        for file in (self.checkpoint, self.summary, *latest, *kept, *events):
             file.unlink(missing_ok=True)
-        for events in self.tensorboard.glob("**/events.out.tfevents.*"):
-            events.unlink()
-        for folder in snapshots:
-            shutil.rmtree(folder)
-        with replacing(self.metrics) as draft:
-            draft.write_text(",".join(METRICS) + "\r\n", newline="")
+        for emptied in {file.parent for file in kept}:
+            if not any(emptied.iterdir()):
+                emptied.rmdir()
+        self._start_metrics()
 
     def save_policies(self, teams: dict[str, Weights], by_team: bool, steps: int | None) -> None:
         """As the latest, and with `steps` as a snapshot too."""
@@ -92,11 +91,14 @@ class TrainingFolder:
     def rewind_metrics(self, notes: dict[str, Any]) -> None:
         """Drop the rows that were written after the checkpoint with these notes."""
         if not self.metrics.is_file():
-            self.metrics.write_text(",".join(METRICS) + "\r\n", newline="")
+            self._start_metrics()
         os.truncate(self.metrics, min(notes["metrics_bytes"], self.metrics.stat().st_size))
 
     def damaged(self) -> TerrariumError:
         return TerrariumError(f"{self.checkpoint} is damaged. Train afresh, into another folder.")
+
+    def _start_metrics(self) -> None:
+        self.metrics.write_text(",".join(METRICS) + "\r\n", newline="")
 
 
 def _cell(value: object) -> object:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 MOMENTUM = 0.9
 ITERATIONS = 5
@@ -16,7 +16,7 @@ LINEAR, CUBIC, QUINTIC = 3.4445, -4.775, 2.0315
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, matrices: Iterable[nn.Parameter], dtype: torch.dtype) -> None:
+    def __init__(self, matrices: Iterable[Tensor], dtype: torch.dtype) -> None:
         super().__init__([{"params": list(matrices)}], {"lr": 0.0})
         self._dtype = dtype
 

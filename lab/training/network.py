@@ -107,7 +107,8 @@ class ReturnScale(nn.Module):
     def worth(self, outputs: list[Tensor]) -> Array:
         """A network's outputs, joined, in the units of the reward."""
         mean, spread = self._mean_and_spread()
-        return torch.cat(outputs).float().cpu().numpy() * spread + mean
+        standard: Array = torch.cat(outputs).float().cpu().numpy()
+        return standard * spread + mean
 
     def _mean_and_spread(self) -> tuple[float, float]:
         weight, total, squares = self.moments.tolist()

@@ -21,6 +21,7 @@ WORLDS_PER_SEED = 2**32
 AGENTS_AT_ONCE = 3840
 MAX_DEFAULT_WORLDS, MAX_DEFAULT_CELLS = 256, 2**24
 MAX_ROLLOUT_BYTES = 4 * 2**30
+MAX_POCA_AGENTS = 4096  # in a world; attention's memory grows with the square
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ def make_plan(
             raise TerrariumError(f"{name!r} does not learn, so it needs --policy {name}=POLICY.")
 
     founders = max(1, sum(blueprint.groups[place].founders for place in places))
+    if algo == "poca" and max(founders, blueprint.population_limit) > MAX_POCA_AGENTS:
+        raise TerrariumError(f"MA-POCA takes up to {MAX_POCA_AGENTS:,} agents a world. Use ppo.")
     most = min(MAX_DEFAULT_WORLDS, MAX_DEFAULT_CELLS // (blueprint.width * blueprint.height))
     worlds = settings.worlds or max(1, min(AGENTS_AT_ONCE // founders, most))
     if worlds * founders * settings.rollout * blueprint.observation_size * 4 > MAX_ROLLOUT_BYTES:

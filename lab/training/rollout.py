@@ -46,8 +46,9 @@ class Rollout(NamedTuple):
     def checked(self) -> "Rollout":
         """For one read from a file, since kernels follow its rows without checking them."""
         rows = len(self.acted)
+        links = np.concatenate([self.successor, self.first_row])
         if any(len(column) != rows for column in self[1:]) or not (
-            NO_ROW <= self.successor.min() <= self.successor.max() < rows
+            NO_ROW <= links.min() <= links.max() < rows
         ):
             raise ValueError("the rollout's rows do not fit together")
         return self

@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -216,7 +216,7 @@ def _deferring_interrupts() -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
-def _tensorboard(folder: TrainingFolder) -> Any:
+def _tensorboard(folder: TrainingFolder) -> AbstractContextManager[Listener]:
     """A context that gives a listener. It fails now if the extra is missing, but writes later."""
     try:
         from torch.utils.tensorboard import SummaryWriter

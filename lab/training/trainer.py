@@ -33,6 +33,7 @@ class Trainer:
             plan.worlds,
             seed=plan.first_world,
             threads=threads,
+            slots=plan.settings.slots,
             copy=False,
             policies=plan.opponents,
         )
@@ -97,7 +98,7 @@ class Trainer:
         arrays = {"counts": np.array([self.steps, self.arena.ticks]), "cut_at": self.arena.cut_at}
         for index, state in enumerate(self.env.snapshot()):
             arrays |= {f"world.{index}.{name}": array for name, array in state.arrays()}
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for index, (team, learner) in enumerate(self.learners.items()):
             arrays[f"playing.{index}"] = self.collectors[team].playing
             tensors |= {f"team.{index}.{name}": each for name, each in learner.saved().items()}

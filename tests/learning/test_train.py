@@ -125,6 +125,10 @@ def test_groups_of_a_team_share_a_network_though_they_see_and_do_different_thing
         ({"threads": 0}, "threads must be"),
         ({"overrides": {"training.ppo.discount": 2}}, "training.ppo.discount"),
         ({"overrides": {"training.worlds": 60_000, "training.rollout": 9000}}, "GiB"),
+        (
+            {"algo": "poca", "overrides": {"births": {"enabled": True, "max_population": 5000}}},
+            "4,096",
+        ),
         ({"resume": True}, "no checkpoint"),
     ],
 )
@@ -142,7 +146,9 @@ def test_cuda_is_refused_where_there_is_none(tmp_path):
 
 def test_an_earlier_training_is_kept_from_harm(tmp_path, monkeypatch):
     terrarium.train(TWO_TEAMS, tmp_path, steps=1)
-    (tmp_path / "notes.txt").write_text("mine")
+    notes = tmp_path / "snapshots" / "2024" / "notes.txt"
+    notes.parent.mkdir()
+    notes.write_text("mine")
 
     def files():
         return {p: p.read_bytes() for p in tmp_path.iterdir() if p.is_file() and p.suffix != ".csv"}
@@ -171,7 +177,7 @@ def test_an_earlier_training_is_kept_from_harm(tmp_path, monkeypatch):
     terrarium.train(CORRIDOR, tmp_path, steps=1, force=True)
     assert [path.name for path in tmp_path.glob("policy*")] == ["policy.safetensors"]
     assert len(TrainingFolder(tmp_path).snapshots()) == 2
-    assert (tmp_path / "notes.txt").read_text() == "mine"
+    assert notes.read_text() == "mine"
 
     checkpoint = tmp_path / "checkpoint.safetensors"
     checkpoint.write_bytes(checkpoint.read_bytes()[:-5])
@@ -179,7 +185,7 @@ def test_an_earlier_training_is_kept_from_harm(tmp_path, monkeypatch):
         terrarium.train(CORRIDOR, tmp_path, resume=True)
 
 
-def test_a_reward_that_is_not_a_number_stops_it_with_the_last_good_policy(tmp_path):
+def test_an_infinite_observation_stops_it_with_the_last_good_policy(tmp_path):
     def overflow(mod):
         mod.add_observation("huge", 1, lambda world: np.full(len(world.agents), np.inf))
 
