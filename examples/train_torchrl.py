@@ -18,8 +18,9 @@ from torchrl.objectives.value import GAE
 import terrarium
 
 SCENARIO, OPPONENTS = "predator-prey", {"prey": "random"}
+OVERRIDES = {"observations": ["prey"]}  # few inputs, since one world gives few samples
 TRAINING_SEED = 2**33  # far from the worlds that the result is measured on
-ROLLOUT, EPOCHS, MINIBATCH, REWARD_SCALE = 1000, 6, 250, 0.01
+ROLLOUT, EPOCHS, MINIBATCH, REWARD_SCALE = 500, 4, 125, 0.01
 
 
 class Learned(terrarium.Policy):
@@ -38,18 +39,22 @@ class Learned(terrarium.Policy):
 
 def ticks_to_capture(network):
     policy = {"predators": Learned(network), **OPPONENTS}
-    result = terrarium.evaluate(SCENARIO, [policy], seeds=range(200), controls=False)
+    result = terrarium.evaluate(
+        SCENARIO, [policy], seeds=range(200), controls=False, overrides=OVERRIDES
+    )
     (measures,) = result["policies"].values()
     return measures["episode_ticks"]["mean"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--ticks", type=int, default=30_000, help="ticks to train for")
+    parser.add_argument("--ticks", type=int, default=10_000, help="ticks to train for")
     ticks = parser.parse_args().ticks
     torch.manual_seed(0)
 
-    zoo = terrarium.parallel_env(SCENARIO, seed=TRAINING_SEED, policies=OPPONENTS, fixed_slots=True)
+    zoo = terrarium.parallel_env(
+        SCENARIO, seed=TRAINING_SEED, policies=OPPONENTS, overrides=OVERRIDES, fixed_slots=True
+    )
     env = PettingZooWrapper(zoo, group_map={"team": zoo.possible_agents}, categorical_actions=True)
     (inputs,), actions = zoo.observation_space("slot_0").shape, len(zoo.action_names)
 
@@ -69,7 +74,7 @@ def main():
     advantages.set_keys(**keys)
     loss = ClipPPOLoss(actor, critic)
     loss.set_keys(action=env.action_key, **keys)
-    optimizer = torch.optim.Adam(loss.parameters(), 3e-3)
+    optimizer = torch.optim.Adam(loss.parameters(), 1e-3)
 
     print(f"Ticks to a capture before training: {ticks_to_capture(network):.1f}")
     for start in range(0, ticks, ROLLOUT):

@@ -17,10 +17,10 @@ from ...engine.schema import Int8, Int16, Int32
 from ...engine.table import ID
 from ...engine.world import Ending, World
 from ..grid import Grid, cell_at
-from ..movement import can_pay, step_cost
+from ..movement import can_pay
 from ..repertoire import Repertoire
 from ..rules import JOY, MOVES, STEP_X, STEP_Y
-from ..space import BLOCKED, Space
+from ..space import BLOCKED, ROUGH, Space
 from ..turn import clamped, lose_health
 
 SECTION = "predator_prey"
@@ -110,6 +110,11 @@ def reach(runner: Any) -> int:
 
 
 @lean_kernel
+def _energy(ground: int, costs: Any) -> float:
+    return float(costs.rough_cost if ground & ROUGH else costs.land_cost)
+
+
+@lean_kernel
 def _post_predators(herd: _Herd, desk: _Desk, start: int, stop: int, present: bool) -> None:
     """Enter the predators in `desk.predators`, or strike them out."""
     for row in range(start, stop):
@@ -195,10 +200,13 @@ def _chase(
                     write_event(desk.events[logged], world, event, hunter, herd.ids[row], here, 0.0)
                     logged += 1
                     captures[world].count += 1
+            if taken == rounds:
+                _post_predators(herd, desk, start, stop, False)
+                break
             for row in range(start, stop):
                 run = desk.runs[row]
                 there = ground[run.cell + run.stride]
-                can = can_pay(herd.needs[row].energy, step_cost(there, step_costs[world]))
+                can = can_pay(herd.needs[row].energy, _energy(there, step_costs[world]))
                 can &= (there & BLOCKED) == 0
                 herd.action[row].failed |= (taken == 0) & (run.left > 0) & (not can)
                 run.left *= can
@@ -215,7 +223,7 @@ def _chase(
                 herd.position[row].x += STEPS[0, verb & 7] * goes
                 herd.position[row].y += STEPS[1, verb & 7] * goes
                 herd.runner[row].stamina -= goes & (taken > 0)
-                cost = step_cost(ground[run.cell], step_costs[world])
+                cost = _energy(ground[run.cell], step_costs[world])
                 herd.needs[row].energy = clamped(herd.needs[row].energy - cost * goes)
 
         if 0 < rules.captures <= captures[world].count:

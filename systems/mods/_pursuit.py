@@ -118,22 +118,25 @@ class Hunter(Grazer):
 
 @lean_kernel
 def _spread(
-    steps: Array, queue: Array, reached: int, ground: Array, strides: Array, own: int, limits: Any
+    steps: Array, queue: Array, reached: int, ground: Array, strides: Any, own: int, limits: Any
 ) -> int:
-    """Breadth-first search from queue[:reached], leaving 1 + each cell's distance in `steps`.
+    """Breadth-first search from queue[:reached], leaving 1 + each distance in `steps`.
 
     It gives up if `own` is over limits[0] away, and otherwise goes limits[1] beyond it. Returns
     the number of cells in `queue`.
     """
     done = 0
     while done < reached:
-        cell = queue[done]
-        if steps[cell] > (steps[own] - 1 + limits[1] if steps[own] else limits[0]):
+        cell = queue[np.uint64(done)]
+        depth = steps[np.uint64(cell)]
+        if depth > (steps[own] - 1 + limits[1] if steps[own] else limits[0]):
             break
-        for stride in strides:
-            if steps[cell - stride] == 0 and (ground[cell - stride] & BLOCKED) == 0:
-                steps[cell - stride], queue[reached] = steps[cell] + 1, cell - stride
-                reached += 1
+        for stride in strides:  # without branches, which would be mispredicted
+            near = np.uint64(cell - stride)
+            fresh = (steps[near] | (ground[near] & BLOCKED)) == 0
+            steps[near] |= (depth + 1) * fresh
+            queue[np.uint64(reached)] = near
+            reached += fresh
         done += 1
     return reached
 

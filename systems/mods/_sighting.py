@@ -13,9 +13,12 @@ from ...engine.mod import Mod
 from ...engine.world import World
 from ..space import Space
 from ._chase import SECTION, Runner, Species
+from ._trail import TRAIL_SIZE, Trail
 
 BLOCKS = {Species.PREDATOR: "predators", Species.PREY: "prey", Species.OTHER: "others"}
-SLOT = 4  # floats for each agent seen: dx, dy, its share of stamina, 1
+# Floats for each agent seen: (dx, dy) over the scale, then over CLOSE and over 1, each kept within
+# ±1; its share of stamina; 1. The finer offsets let a small network tell one cell from the next.
+SLOT, CLOSE = 8, 3
 FEW = 16  # with no more than this many to look for, sorting them into buckets does not pay
 
 
@@ -37,6 +40,7 @@ def declare_blocks(mod: Mod, founders: dict[Species, int]) -> None:
         )
         mod.add_observation(name, SLOT * slots, _Sightings(species, slots), low=-1, high=1)
     if everything:
+        mod.add_observation("trail", TRAIL_SIZE, Trail(), low=0, high=1)
         mod.add_observation("obstacles", blueprint.width * blueprint.height, _map, low=0, high=1)
 
 
@@ -103,10 +107,14 @@ def _rank(best: Array, found: int, key: int) -> int:
 
 @lean_kernel
 def _describe(out: Array, row: int, at: int, herd: _Herd, other: Any, scale: float) -> None:
-    out[row, at] = (herd.position[other].x - herd.position[row].x) / scale
-    out[row, at + 1] = (herd.position[other].y - herd.position[row].y) / scale
-    out[row, at + 2] = min(herd.runner[other].stamina / max(herd.runner[other].max_stamina, 1), 1)
-    out[row, at + 3] = 1.0
+    dx = herd.position[other].x - herd.position[row].x
+    dy = herd.position[other].y - herd.position[row].y
+    for unit in (scale, float(CLOSE), 1.0):
+        out[row, at] = min(max(dx / unit, -1.0), 1.0)
+        out[row, at + 1] = min(max(dy / unit, -1.0), 1.0)
+        at += 2
+    out[row, at] = min(herd.runner[other].stamina / max(herd.runner[other].max_stamina, 1), 1)
+    out[row, at + 1] = 1.0
 
 
 @kernel

@@ -162,20 +162,53 @@ def test_others_are_observed_at_any_distance_only_with_the_global_state():
     blocks = ["position", "stamina", "prey"]
     drawing = "P.r......s"
     near = hunt(drawing, "random", observations=blocks, predator_prey__global_state=False)
-    assert near.observations[0].tolist() == [0, 0, 1, 2 / 8, 0, 1, 1, *[0] * 12]
+    assert near.observations[0].tolist() == pytest.approx(
+        [0, 0, 1, 2 / 8, 0, 2 / 3, 0, 1, 0, 1, 1, *[0] * 24]
+    )
     everything = hunt(drawing, "random", observations=[*blocks, "obstacles"])
-    assert everything.observations[2] == pytest.approx([1, 0, 1, -0.7, 0, 1, 1, *[0] * 14])
+    assert everything.observations[2] == pytest.approx(
+        [1, 0, 1, -0.7, 0, -1, 0, -1, 0, 1, 1, *[0] * 18]
+    )
+
+
+def test_the_trail_points_along_the_shortest_path_to_the_nearest_rival():
+    sim = hunt("....\n.##.\nP#r.\nO###\n###Q", "random", observations=["trail"])
+    predator, walled_in, prey, other = sim.observations
+    assert predator == pytest.approx([0, 1, 0, 0, 8 / 9])
+    assert prey == pytest.approx([1, 0, 0, 0, 8 / 9])
+    assert not walled_in.any()
+    assert not other.any()
+
+
+@pytest.mark.parametrize("size", [[10, 10], [63, 3], [70, 9]])
+def test_the_trail_matches_a_plain_search(size):
+    overrides = {"world.size": size, "observations": ["trail"]}
+    sim = Simulation("predator-prey", policy="random", overrides=overrides)
+    for seed in range(10):
+        sim.reset(seed)
+        passable = np.pad(sim.world.service(terrarium.Space).passable()[0], 1)
+        places = [(y + 1, x + 1) for x, y in cells(sim)]
+        for row, (y, x) in enumerate(places):
+            near, steps = np.zeros_like(passable), 1
+            for rival in places[2:] if row < 2 else places[:2]:
+                near[rival] = True
+            while not (wider := ndimage.binary_dilation(near) & passable)[y, x]:
+                near, steps = wider, steps + 1
+            ways = near[[y, y + 1, y, y - 1], [x + 1, x, x - 1, x]]
+            assert sim.observations[row] == pytest.approx(
+                [*ways.astype(int), min(steps / sum(size), 1)]
+            )
 
 
 def test_sightings_in_a_crowd_match_a_search_of_everyone():
     sim = Simulation("savanna", seed=3, overrides={"agents.settlers.count": 300})
     here = np.array(cells(sim))
-    seen = sim.observations[:, sim.world.blueprint.layout()["prey"]].reshape(-1, 4, 4)
+    seen = sim.observations[:, sim.world.blueprint.layout()["prey"]].reshape(-1, 4, 8)
     for row, offsets in enumerate(here[None, :300] - here[:, None]):
         apart = np.hypot(*offsets.T)
         order = [other for other in np.argsort((offsets**2).sum(1), kind="stable") if other != row]
         nearest = [other for other in order[:4] if apart[other] <= 8]
-        assert seen[row, :, 3].sum() == len(nearest)
+        assert seen[row, :, 7].sum() == len(nearest)
         assert (seen[row, : len(nearest), :2] * 8 == offsets[nearest]).all()
 
 
