@@ -3,10 +3,12 @@
 import io
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from ..engine.text import printable
 
@@ -52,6 +54,14 @@ def label(name: object, longest: int = LONGEST_LABEL) -> str:
     text = " ".join(printable(name).split())
     half = longest // 2
     return text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}"
+
+
+def show_as_share(axes: Axes, which: Literal["x", "y"]) -> None:
+    """Per cent along an axis, which then stays within 0 to 100. Call it after drawing."""
+    low, high = getattr(axes, f"get_{which}lim")()
+    margin = 0.04 * (high - low)
+    axes.set(**{f"{which}lim": (max(low, -margin), min(high, 1 + margin))})
+    getattr(axes, f"{which}axis").set_major_formatter(PercentFormatter(1))
 
 
 def add_legend(

@@ -157,7 +157,7 @@ def _show(result: dict[str, Any]) -> None:
     if worlds > 1:
         show("Each cell is the mean, ± the reach of its 95% interval.")
     if worlds > 1 and {"random", "untrained"} & set(result["policies"]):
-        show("(r) does not separate from random; (u) not from untrained: the mask's doing.")
+        show("Does not separate from: (r) random, (u) untrained, so it may be the mask's doing.")
     for header, *rows in text_tables(result, shutil.get_terminal_size((LOG_WIDTH, 0)).columns):
         show("")
         show_table(header, rows)

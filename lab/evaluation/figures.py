@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from ..plotting import COLORS, FAINT, INK, add_legend, label
+from ..plotting import COLORS, FAINT, INK, add_legend, label, show_as_share
 from .catalogue import Policies, entry, marks
 from .lineup import STANDARD, UNMASKED
 
@@ -64,7 +64,7 @@ def dot_plot(
             axes.plot(interval, [place, place], color=INK, lw=1.3)
         axes.plot(row["mean"], place, "D", color=color, ms=6.5, mec=INK, mew=0.9)
     if entry(measure).is_share:
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        show_as_share(axes, "x")
 
 
 def precision(figure: Figure, measure: str, policies: Policies) -> None:
@@ -111,7 +111,7 @@ def over_time(figure: Figure, name: str, curves: Mapping[str, Any], styles: Styl
             axes.fill_between(*band, color=color, alpha=0.13, lw=0)
     if name in CURVE_SHARES:
         axes.set_ylim(-0.03, 1.03)
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        show_as_share(axes, "y")
     add_legend(figure, handles)
 
 
@@ -126,7 +126,7 @@ def over_training(figure: Figure, measure: str, result: Mapping[str, Any], style
             handles[name] = axes.axhline(mean, color=styles[name][0], ls=styles[name][1], lw=1)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if entry(measure).is_share:
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        show_as_share(axes, "y")
     add_legend(figure, handles)
 
 
@@ -140,7 +140,7 @@ def shares_by_row(figure: Figure, title: str, table: Mapping[str, Mapping[str, f
     figure.set_size_inches(WIDTH * (2 if is_wide else 1), 1.0 + 0.28 * len(rows))
     figure.suptitle(label(title, 60), x=0.01, ha="left", weight="bold", size=10)
     axes = figure.add_subplot()
-    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.25 * shares.max(), ec="white", lw=1)
+    axes.pcolormesh(shares**0.7, cmap="Blues", vmin=0, vmax=1.1, ec="white", lw=1)
     axes.invert_yaxis()
     axes.set_yticks(np.arange(len(rows)) + 0.5, list(map(label, rows)))
     turned = 90 * (len(columns) > 16)
@@ -148,7 +148,7 @@ def shares_by_row(figure: Figure, title: str, table: Mapping[str, Mapping[str, f
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     for (row, column), share in np.ndenumerate(shares if len(columns) <= 24 else []):
-        color = "white" if share > 0.7 * shares.max() else INK if share else FAINT
+        color = "white" if share > 0.55 else INK if share else FAINT
         text = "<1%" if 0 < share < 0.005 else f"{share:.0%}"
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=color, size=8)
 

@@ -112,7 +112,7 @@ class Meter:
         state = frame.state(world)
         terminated = state.singletons["Clock"]["ending"][0] == Ending.TERMINATED.value
         values = self._values("agent_values", world, list(range(len(frame.groups))))
-        values |= {"episode_ticks": frame.tick, "terminated": int(terminated)}
+        values |= {"episode_ticks": frame.tick, "terminated": (int(terminated), 1)}
         frame.measured = values
         run = Run(state.seed, state.hash(), self._values("world_values", world, into=values))
         if len(frame.teams) > 1:

@@ -67,11 +67,11 @@ class SweepFolder:
 
     def add(self, rows: list[Row]) -> None:
         """Once this returns, a kill or a power cut cannot lose them."""
+        self.rows |= {(row.variant, row.seed): row for row in rows}
         with (self.path / JOURNAL).open("ab") as file:
             file.write(b"".join(row.model_dump_json().encode() + b"\n" for row in rows))
             file.flush()
             os.fsync(file.fileno())
-        self.rows |= {(row.variant, row.seed): row for row in rows}
 
     def _check_plan(self, plan: dict[str, Any]) -> None:
         try:

@@ -96,16 +96,15 @@ def plot(summaries: Sequence[Mapping[str, Any]]) -> str:
 
 
 def _panel(axes: Any, measure: str, across: str, lines: Mapping[str, Any]) -> dict[str, Any]:
-    from matplotlib.ticker import PercentFormatter
-
-    from ..plotting import COLORS, label
+    from ..plotting import COLORS, label, show_as_share
 
     values = [summary["settings"][across] for summary in next(iter(lines.values()))]
     is_numeric = all(type(value) in (int, float) for value in values)
     places = np.array(values if is_numeric else range(len(values)), float)
     order, handles = places.argsort(), {}
-    if is_numeric and places.min() > 0 and places.max() >= 30 * places.min():
+    if is_numeric and places.min() > 0 and places.max() >= 4 * np.median(places):
         axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()
     styles = cycle([(color, line) for line in LINE_STYLES for color in COLORS])
     for name, (color, line) in zip(list(lines)[:MOST_LINES], styles, strict=False):
@@ -119,7 +118,6 @@ def _panel(axes: Any, measure: str, across: str, lines: Mapping[str, Any]) -> di
         low, high = np.array([each["interval"] or (None, None) for each in found], float).T
         if entry(measure).is_share:
             low, high = np.clip([low, high], 0, 1)
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.vlines(places, low, high, color=color, lw=1.4)
         means = np.array([each["mean"] for each in found], float)
         (handles[name],) = axes.plot(
@@ -135,6 +133,8 @@ def _panel(axes: Any, measure: str, across: str, lines: Mapping[str, Any]) -> di
         axes.margins(x=0.06 if is_numeric else 0.25)
     axes.set(title=label(entry(measure).title, 36), xlabel=label(across, 44))
     axes.grid(axis="y")
+    if entry(measure).is_share:
+        show_as_share(axes, "y")
     return handles
 
 

@@ -3,8 +3,11 @@
 import csv
 import importlib
 import shlex
+import sys
+from contextlib import contextmanager
 
 import numpy as np
+import pytest
 from typer.testing import CliRunner
 
 import terrarium
@@ -45,6 +48,14 @@ def command(line):
     result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result
+
+
+@contextmanager
+def without_plot():
+    """Drawing takes most of a small sweep's time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys.modules[terrarium.sweep.__module__], "plot", lambda _: "")
+        yield
 
 
 def read_csv(path):

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from evaluation_tools import HARSH, command, contents, read_csv
+from evaluation_tools import HARSH, command, contents, read_csv, without_plot
 
 import terrarium
 from helpers import cli
@@ -204,10 +204,11 @@ def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path, monkeypatch):
     assert "by-hand.svg" in left and "mine.svg" not in left
 
 
+@without_plot()
 def test_a_training_sweep_leaves_folders_that_eval_follows_over_steps_and_seeds(tmp_path):
     small = {"ticks": 20, "training.worlds": 4, "training.rollout": 8, "training.width": 8}
     vary = {"training.ppo.learning_rate": [0.2]}
-    options = {"train": {"steps": 192}, "eval_seeds": [7, 8], "overrides": small}
+    options = {"train": {"steps": 128}, "eval_seeds": [7, 8], "overrides": small}
     terrarium.sweep("scouts", vary, tmp_path / "s", seeds=[1, 2], replays=True, **options)
     rows = read_csv(tmp_path / "s" / "results.csv")
     folders = [str(tmp_path / "s" / row["training"]) for row in rows]

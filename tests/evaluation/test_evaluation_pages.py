@@ -1,20 +1,18 @@
 """The examples in the pages on evaluation and sweeps, but for those that need a cluster."""
 
 import re
-import sys
 from pathlib import Path
 
 import pytest
-from evaluation_tools import command
+from evaluation_tools import command, without_plot
 
-import terrarium
 from helpers import ROOT
 
 
 @pytest.mark.parametrize("page", ["evaluation.md", "sweeps.md"])
+@without_plot()
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys.modules[terrarium.sweep.__module__], "plot", lambda _: "")
     text, printed = (ROOT / "docs" / page).read_text("utf-8"), ""
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if "dask" in code:
@@ -27,7 +25,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
         else:
             for line in code.splitlines():
                 short = (
-                    "--ticks 0"
+                    "--ticks 0 --seeds 1"
                     if "report" in line
                     else ""
                     if "eval greedy" in line

@@ -52,7 +52,7 @@ def test_an_extinct_world_runs_on_and_the_dying_keep_their_last_reward():
     needs = {"needs__thirst_rate": 1.0, "needs__hunger_rate": 0, "needs__start__health": 0.005}
     values = measured(drawn("A.*", ticks=5, **needs), "").values
     assert (values["survival"], values["deaths"], values["deaths_thirst"]) == (0, 1, 1)
-    assert (values["agent_steps"], values["episode_ticks"], values["terminated"]) == (2, 5, 0)
+    assert (values["agent_steps"], values["episode_ticks"], values["terminated"]) == (2, 5, (0, 1))
     assert values["own_return"] == pytest.approx(-1 - 2 * 0.005 - 10)
     assert values["nearest_neighbour"] is None
 
@@ -274,7 +274,7 @@ def test_a_mod_that_cannot_play_past_an_ending_spoils_no_batch():
         mod.add_system(stop)
 
     runs = play(Trial.of(Scenario.load("survival", mods=[brief])), [4, 0, 2])
-    assert [(run.values["episode_ticks"], run.values["terminated"]) for run in runs] == [
+    assert [(run.values["episode_ticks"], run.numbers()["terminated"]) for run in runs] == [
         (5, 1),
         (1, 1),
         (3, 1),

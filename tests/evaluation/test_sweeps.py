@@ -11,7 +11,7 @@ from pathlib import Path
 import distributed
 import filelock
 import pytest
-from evaluation_tools import HARSH, command, contents, read_csv
+from evaluation_tools import HARSH, command, contents, read_csv, without_plot
 
 import terrarium
 from helpers import cli
@@ -52,18 +52,16 @@ def _in_a_folder_with_the_mod(tmp_path, monkeypatch):
     Path("chill.py").write_text(MOD)
 
 
+@without_plot()
 def small_sweep(out="out", vary=None, **options):
-    """Without its plot, which takes most of the time."""
     options = {"seeds": [1, 2, 3], "mods": ["chill.py"], "overrides": {"ticks": 30}} | options
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sys.modules[sweep.__module__], "plot", lambda _: "")
-        return sweep("survival", vary or {"food.count": [10, 20, 30]}, out, **options)
+    return sweep("survival", vary or {"food.count": [10, 20, 30]}, out, **options)
 
 
 def test_each_row_is_the_run_of_its_settings_and_seed():
     varied = "--vary food.count=5,40 --vary world.size=[20,20],[30,24]"
     line = f"sweep survival {varied} --policy greedy --policy random --seeds 3,9 --ticks 50"
-    result = json.loads(command(f"{line} --replays -o out --json").stdout)
+    result = json.loads(command(f"{line} --replays --plot own_return -o out --json").stdout)
     rows = read_csv(Path("out/results.csv"))
     assert (result["runs"], result["failures"], len(result["summary"]), len(rows)) == (
         16,
@@ -90,6 +88,7 @@ def test_one_worker_two_workers_and_a_cluster_that_loses_a_worker_give_the_same_
         Path("own.safetensors")
     )
 
+    @without_plot()
     def rows(out, **where):
         vary, policies = {"food.count": [10, 20, 30]}, ["forager", "own.safetensors"]
         result = sweep(
@@ -127,6 +126,7 @@ def test_one_worker_two_workers_and_a_cluster_that_loses_a_worker_give_the_same_
         assert workers[0].wait(30) != 0 and workers[1].poll() is None
 
 
+@without_plot()
 def test_a_killed_sweep_resumes_without_redoing_a_run(monkeypatch):
     small_sweep("whole")
     line = [sys.executable, "-m", "terrarium", *LINE.split(), "--seeds", "1-3"]
@@ -178,7 +178,7 @@ def test_a_full_disk_loses_no_finished_run(monkeypatch):
     ],
 )
 def test_other_settings_are_refused_and_nothing_changes(change, named):
-    small_sweep()
+    small_sweep(seeds=[1])
     before, change = contents(Path("out")), dict(change)
     if change.pop("edit", False):
         Path("chill.py").write_text(MOD.replace("0.01", "0.02"))
@@ -215,6 +215,13 @@ def test_a_folder_in_use_or_damaged_is_left_alone():
     with pytest.raises(TerrariumError, match=r"runs\.jsonl:2 is damaged"):
         small_sweep()
     assert len(read_csv(Path("out/results.csv"))) == 9
+
+
+def test_values_that_grow_by_factors_get_a_readable_axis():
+    vary = {"food.return_ticks": [10**power for power in range(8)]}
+    sweep("survival", vary, "out", seeds=[1], overrides={"ticks": 1}, plotted=["survival"])
+    drawn = Path("out/plot.svg").read_text("utf-8")
+    assert "mathdefault" not in drawn and (">10<" in drawn or ">100<" in drawn)
 
 
 def test_text_values_and_teams_stay_text_in_the_table():
