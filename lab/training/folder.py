@@ -98,6 +98,7 @@ class TrainingFolder:
         return TerrariumError(f"{self.checkpoint} is damaged. Train afresh, into another folder.")
 
     def _start_metrics(self) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
         self.metrics.write_text(",".join(METRICS) + "\r\n", newline="")
 
 
