@@ -31,7 +31,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
                     if "eval greedy" in line
                     else "--ticks 20"
                 )
-                line = line.removeprefix("terrarium ").replace("20000", "1 --set training.worlds=1")
+                line = line.removeprefix("terrarium ").replace(
+                    "20000", "1 --set training.worlds=1 --workers 1"
+                )
                 printed += command(f"{line} {short}").stdout
     assert "Survival" in printed
     assert printed.count("exhaustion") == text.count("--mod vigour.py")
