@@ -74,21 +74,24 @@ def _has_room(agents: Carriers, row: int) -> bool:
 
 
 @lean_kernel
-def flag_possible(can: Array, deed: int, agents: Carriers, items: Items) -> None:
-    """Amends the mask `can` of one deed."""
-    for row in range(len(can)):
-        carries = agents.count[row] > 0
+def flag_possible(
+    start: int, stop: int, allow: Array, keep: Array, deed: int, agents: Carriers, items: Items
+) -> None:
+    """Where carrying makes a deed possible, and where it leaves the mask as it was."""
+    for row in range(start, stop):
+        carries, allow[row] = agents.count[row] > 0, False
         if deed == Deed.EAT:
-            can[row] |= carries
+            allow[row], keep[row] = carries, True
         elif deed == Deed.GIVE:
-            can[row] = _has_room(agents, _neighbour(agents, row)) if carries else can[row]
+            allow[row] = carries and _has_room(agents, _neighbour(agents, row))
+            keep[row] = not carries
         elif deed == Deed.HARVEST:
-            can[row] &= _has_room(agents, row) and _underfoot(agents, items, row) >= 0
+            keep[row] = _has_room(agents, row) and _underfoot(agents, items, row) >= 0
         elif deed == Deed.DROP:
-            can[row] &= carries and _underfoot(agents, items, row) < 0
+            keep[row] = carries and _underfoot(agents, items, row) < 0
         else:
             other = _neighbour(agents, row) if _has_room(agents, row) else -1
-            can[row] &= other >= 0 and agents.count[other] > 0
+            keep[row] = other >= 0 and agents.count[other] > 0
 
 
 @lean_kernel

@@ -1,7 +1,7 @@
 """Genes shape bodies and bodies age, so that with births on there is something to select."""
 
 from dataclasses import dataclass, fields
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -9,9 +9,12 @@ from pydantic import Field
 from ...components import Genome, Needs, Sight, Turn
 from ...engine.arrays import Array
 from ...engine.jit import lean_kernel
+from ...engine.launch import Launch
 from ...engine.mod import Mod
+from ...engine.schedule import System
 from ...engine.schema import Float32
 from ...engine.settings import Changeable, Settings
+from ...engine.table import WORLD
 from ...engine.world import World
 from ..rules import Share
 from ..turn import lose_health
@@ -81,8 +84,7 @@ def setup(mod: Mod) -> None:
     mod.add_component(Body)
     add_founder_genomes(mod)
     mod.on_spawn("agent", develop)
-    age = mod.add_cause("age")
-    mod.add_system(lambda world: wear(world, age), name="ageing", before="physiology")
+    mod.add_system(Ageing(mod.add_cause("age")), before="physiology")
     add_breeder(mod)
 
 
@@ -102,12 +104,20 @@ def develop(world: World, rows: Array) -> None:
     ready_at[rows] = np.minimum(born + childhood, LAST_TICK)
 
 
-def wear(world: World, cause: int) -> None:
+class Ageing(System):
     """Takes what each body needs beyond the usual rates, and harms the old."""
-    agents, raw = world.agents, world.agents.raw
-    columns = raw[Needs], raw[Turn], raw[Body], raw[Lineage], agents.world
-    rules = world.clock, world.settings("needs"), world.settings("evolution"), cause
-    world.pool.run(_wear, len(agents), len(agents), *columns, *rules)
+
+    def __init__(self, cause: int) -> None:
+        self._cause = cause
+        self._wear = Launch(_wear, self._arguments)
+
+    def process(self, world: World) -> None:
+        self._wear(world, len(world.agents))
+
+    def _arguments(self, world: World) -> tuple[Any, ...]:
+        columns = world.agents.stored(Needs, Turn, Body, Lineage, WORLD)
+        rules = world.settings("needs"), world.settings("evolution")
+        return *columns, world.clock, *rules, self._cause
 
 
 @lean_kernel

@@ -1,7 +1,7 @@
 """Agents carry food items: HARVEST, DROP and TAKE, and EAT and GIVE with what is carried."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -10,6 +10,7 @@ from ...components import Action, Benefactors, Food, Needs, Position, Turn
 from ...engine.arrays import Array
 from ...engine.blueprint import Look
 from ...engine.history import EVENT
+from ...engine.launch import Launch
 from ...engine.mod import Mod
 from ...engine.schema import Int8, Int32
 from ...engine.settings import Settings
@@ -45,6 +46,23 @@ class _Deeds:
         self.events = np.array([world.events.code(name) for name in events])
 
 
+class _Mask:
+    """Amends the mask of one deed."""
+
+    def __init__(self, deed: Deed) -> None:
+        self._deed = deed
+        self._flag = Launch(flag_possible, self._arguments)
+
+    def __call__(self, world: World, can: Array) -> Array:
+        self._flag(world, len(can))
+        sufficient, necessary = self._verdicts[:, : len(can)]
+        return np.asarray(sufficient | (necessary & can))
+
+    def _arguments(self, world: World) -> tuple[Any, ...]:
+        self._verdicts = np.empty((2, world.agents.capacity), bool)
+        return *self._verdicts, self._deed.value, _carriers(world), _items(world)
+
+
 def setup(mod: Mod) -> None:
     capacity = mod.add_settings("inventory", InventorySettings).capacity
     mod.add_component(
@@ -57,7 +75,7 @@ def setup(mod: Mod) -> None:
     for deed in (Deed.HARVEST, Deed.DROP, Deed.TAKE):
         mod.add_action(deed.name)
     for deed in Deed:
-        _add_mask(mod, deed)
+        mod.amend_mask(deed.name, _Mask(deed))
     mod.add_observation("inventory", 2, see_loads, low=0, high=1)
     mod.add_service(_Deeds)
     mod.add_system(carrying, before="resolve")
@@ -115,26 +133,17 @@ def forget_items(world: World, gone: Rows) -> None:
         inventory["count"] = np.count_nonzero(items, axis=1)
 
 
-def _add_mask(mod: Mod, deed: Deed) -> None:
-    def amend(world: World, can: Array) -> Array:
-        flag_possible(can, deed.value, _carriers(world), _items(world))
-        return can
-
-    mod.amend_mask(deed.name, amend)
-
-
 def _carriers(world: World) -> Carriers:
-    agents, raw, space = world.agents, world.agents.raw, world.service(Space)
-    return Carriers(
-        *(agents.world, agents.ids, raw[Position], raw[Needs], raw[Action], raw[Turn]),
-        *(raw[Benefactors]["ids"], raw[Inventory]["count"], raw[Inventory]["items"]),
+    agents, space = world.agents, world.service(Space)
+    benefactors, inventory = agents.stored(Benefactors, Inventory)
+    return Carriers._make((
+        *agents.stored(WORLD, ID, Position, Needs, Action, Turn),
+        *(benefactors["ids"], inventory["count"], inventory["items"]),
         *(space.crowd, space.view, world.clock, world.settings("effects")),
-    )
+    ))  # fmt: skip
 
 
 def _items(world: World) -> Items:
-    food = world.table("food")
-    return Items(
-        *(food.starts, food.ids, food.raw[Food], food.raw[Position]),
-        *(world.service(Space).food.holders, world.settings("food")),
-    )
+    food, holders = world.table("food"), world.service(Space).food.holders
+    columns = food.starts, *food.stored(ID, Food, Position)
+    return Items._make((*columns, holders, world.settings("food")))

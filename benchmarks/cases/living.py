@@ -1,0 +1,62 @@
+"""The living-world mods: their speed, how it scales, and memory over a long recording."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import terrarium
+
+from ..harness import Figure, case, peak_megabytes, rate
+
+WARM_UP, LONG_RUN = 20_000, 200_000  # ticks
+
+
+def _stepping(scenario: str, worlds: int, ticks: int = 50, **options: Any) -> float:
+    policy = options.pop("policy", None)
+    batch = terrarium.Batch(
+        terrarium.Scenario.load(scenario, **options), range(worlds), policy=policy
+    )
+
+    def chunk() -> float:
+        steps = 0
+        for _ in range(ticks):
+            steps += len(batch.world.agents)
+            batch.step()
+        return steps
+
+    return rate(chunk)
+
+
+@case
+def stepping() -> Iterator[Figure]:
+    unit = "agent-steps/s"
+    yield Figure("evolution under breeder, 1 world", _stepping("evolution", 1), unit)
+    yield Figure("evolution under breeder, 16 worlds", _stepping("evolution", 16), unit)
+    hundredfold = {
+        "world.size": [640, 640],
+        "world.rough.count": 400,
+        "world.lakes.count": 1400,
+        "food.count": 15_000,
+        "agents.settlers.count": 10_000,
+        "births.max_population": 100_000,
+    }
+    large = _stepping("evolution", 1, overrides=hundredfold)
+    yield Figure("evolution under breeder, 10,000 founders in 1 world", large, unit)
+    yield Figure("commons under grazer, 64 worlds", _stepping("commons", 64), unit)
+    yield Figure("scouts under random, 512 worlds", _stepping("scouts", 512, policy="random"), unit)
+    immortal = {"needs.hunger_rate": 0, "needs.thirst_rate": 0, "effects.attack_damage": 0}
+    for mod in ("inventory", "signals"):
+        speed = _stepping("survival", 64, mods=[mod], overrides=immortal, policy="random")
+        yield Figure(f"survival with {mod} under random, 64 worlds", speed, unit)
+
+
+@case
+def long_recording() -> Iterator[Figure]:
+    sim = terrarium.Simulation("evolution", seed=1, overrides={"ticks": LONG_RUN})
+    with terrarium.Recorder(sim, "long.replay"):
+        sim.run(WARM_UP)
+        warm = peak_megabytes()
+        sim.run()
+        growth = 100 * (peak_megabytes() / warm - 1)
+    name = f"evolution recorded: growth of peak memory from tick {WARM_UP:,} to {LONG_RUN:,}"
+    yield Figure(name, growth, "%", goal=10, lower_is_better=True)
+    yield Figure("evolution recorded: agents alive at the end", sim.alive, "agents")
