@@ -120,7 +120,7 @@ class _Columns:
             dead = self.rows < 0
             self.rows[dead] = [len(agents) + places.get(each, len(gone)) for each in ids[dead]]
 
-    def __getitem__(self, component: Hashable) -> Array:
+    def __getitem__(self, component: type | str) -> Array:
         agents = self._agents
         column = agents.raw[component]
         if self._some_dead:

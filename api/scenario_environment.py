@@ -145,4 +145,4 @@ class ScenarioEnvironment(Cast, Environment):
 
 
 def _row_or_zeros(array: Array, row: int) -> Array:
-    return array[row].copy() if row >= 0 else np.zeros(array.shape[1], array.dtype)  # type: ignore[no-any-return]
+    return array[row].copy() if row >= 0 else np.zeros(array.shape[1], array.dtype)

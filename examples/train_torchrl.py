@@ -48,7 +48,7 @@ def ticks_to_capture(network):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--ticks", type=int, default=10_000, help="ticks to train for")
+    parser.add_argument("--ticks", type=int, default=20_000, help="ticks to train for")
     ticks = parser.parse_args().ticks
     torch.manual_seed(0)
 
@@ -74,7 +74,7 @@ def main():
     advantages.set_keys(**keys)
     loss = ClipPPOLoss(actor, critic)
     loss.set_keys(action=env.action_key, **keys)
-    optimizer = torch.optim.Adam(loss.parameters(), 1e-3)
+    optimizer = torch.optim.Adam(loss.parameters(), 2e-3)
 
     print(f"Ticks to a capture before training: {ticks_to_capture(network):.1f}")
     for start in range(0, ticks, ROLLOUT):

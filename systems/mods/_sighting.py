@@ -60,7 +60,8 @@ def _position(world: World) -> Array:
 
 def _stamina(world: World) -> Array:
     runner = world.agents.raw[Runner]
-    return np.minimum(runner["stamina"] / np.maximum(runner["max_stamina"], 1), 1)
+    share: Array = runner["stamina"] / np.maximum(runner["max_stamina"], 1)
+    return share.clip(max=1)
 
 
 def _map(world: World) -> Array:

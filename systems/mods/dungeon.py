@@ -66,7 +66,7 @@ def setup(mod: Mod) -> None:
     for kind, look in zip(
         FIXTURES,
         (
-            Look("#d55e00", "star", 1.0, outline=True, when=shown),
+            Look("#7b2fbe", "star", 1.0, outline=True, when=shown),
             Look("#f0e442", "diamond", 0.6, outline=True, when=shown),
             Look("#7b4a21", "square", 0.95, outline=True, when=shown),
         ),
@@ -145,7 +145,7 @@ class Raider(Policy):
     def act(self, percepts: Percepts) -> Array:
         fixtures = percepts.observations[:, self._block][:, :-2].reshape(-1, len(FIXTURES), 3)
         dx, dy, _ = fixtures[np.arange(len(fixtures)), fixtures[:, :, 2].argmax(axis=1)].T
-        return self._codes[np.select([dx < 0, dx > 0, dy < 0, dy > 0], range(4), 4)]
+        return np.select([dx < 0, dx > 0, dy < 0, dy > 0], self._codes[:4].tolist(), self._codes[4])
 
 
 def _party(world: World) -> _Party:

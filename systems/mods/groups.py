@@ -71,7 +71,7 @@ class TeamGroups:
                 self.rates[index, events.index(event)] = amount
         self.count = len(ids)
         self.ids = np.array([ids.get(section.team, NO_GROUP) for section in sections])
-        self.paying = self.rates.any(axis=0)  # by kind of event
+        self.paying: Array = np.count_nonzero(self.rates, axis=0) > 0  # by kind of event
 
 
 def setup(mod: Mod) -> None:

@@ -32,7 +32,7 @@ DEFAULTS = {
 }
 HUES = {"predator": 0, "prey": 120, "other": 240}  # degrees
 # (saturation, brightness) by subteam. Seven against five shapes: 35 subteams look different.
-SHADES = ((1.0, 0.9), (0.55, 1.0), (1.0, 0.55), (0.3, 0.9), (0.6, 0.7), (0.8, 1.0), (0.45, 0.5))
+SHADES = ((1.0, 0.9), (0.55, 1.0), (1.0, 0.55), (0.4, 0.65), (0.7, 0.75), (0.8, 1.0), (0.45, 0.5))
 MAX_SPEED, MAX_STAMINA = 1_000, 30_000
 MAX_OBSERVED = 1_000  # founders under `global_state`, where each observes all the others
 START_DRAW = purpose("connected start")
