@@ -32,7 +32,7 @@ class Carriers(NamedTuple):
     action: Array
     turn: Array
     benefactors: Array
-    count: Array
+    load: Array  # how many items
     items: Array  # [agents, capacity]
     crowd: Crowd
     offsets: View  # Numba takes a field called `view` for the method of arrays
@@ -70,7 +70,7 @@ def _neighbour(agents: Carriers, row: int) -> int:
 
 @lean_kernel
 def _has_room(agents: Carriers, row: int) -> bool:
-    return bool(row >= 0 and agents.count[row] < agents.items.shape[1])
+    return bool(row >= 0 and agents.load[row] < agents.items.shape[1])
 
 
 @lean_kernel
@@ -79,7 +79,7 @@ def flag_possible(
 ) -> None:
     """Where carrying makes a deed possible, and where it leaves the mask as it was."""
     for row in range(start, stop):
-        carries, allow[row] = agents.count[row] > 0, False
+        carries, allow[row] = agents.load[row] > 0, False
         if deed == Deed.EAT:
             allow[row], keep[row] = carries, True
         elif deed == Deed.GIVE:
@@ -91,22 +91,22 @@ def flag_possible(
             keep[row] = carries and _underfoot(agents, items, row) < 0
         else:
             other = _neighbour(agents, row) if _has_room(agents, row) else -1
-            keep[row] = other >= 0 and agents.count[other] > 0
+            keep[row] = other >= 0 and agents.load[other] > 0
 
 
 @lean_kernel
 def _hold(agents: Carriers, row: int, item: int) -> None:
-    agents.items[row, agents.count[row]] = item
-    agents.count[row] += 1
+    agents.items[row, agents.load[row]] = item
+    agents.load[row] += 1
 
 
 @lean_kernel
 def _release(agents: Carriers, spare: Array, row: int) -> int:
     """Takes the oldest item out of the agent's hands, and returns its id."""
-    item, last = agents.items[row, 0], agents.count[row] - 1
+    item, last = agents.items[row, 0], agents.load[row] - 1
     for slot in range(last):
         agents.items[row, slot] = agents.items[row, slot + 1]
-    agents.items[row, last], agents.count[row] = 0, last
+    agents.items[row, last], agents.load[row] = 0, last
     spare[row] -= 1
     return int(item)
 

@@ -43,11 +43,9 @@ class Finder:
         if len(self._crowd.seats) < len(sought):
             self._crowd = make_crowd(len(self._crowd.firsts), agents.capacity)
         rows, ranks = np.empty((2, len(seekers), self._count), np.int64)
-        _search(
-            *(rows, ranks, seekers, agents.world, position),
-            *(sought, agents.world[sought], position.take(sought)),
-            *(np.array([0, len(sought)]), self._crowd, self._tiles, self._grid, self.view),
-        )
+        theirs = sought, agents.world[sought], position.take(sought), np.array([0, len(sought)])
+        index = self._crowd, self._tiles, self._grid, self.view
+        _search(rows, ranks, seekers, agents.world, position, *theirs, *index)
         return rows, ranks
 
 

@@ -154,7 +154,7 @@ def _inherit(world: World, first: Array, second: Array, rules: Array) -> Array:
     mutates = chance < rules["mutation_rate"][:, None]
     change = mutates * (2 * step - 1) * rules["mutation_size"][:, None]
     # Clipping would pile genes up at the two ends.
-    mixed = np.abs(np.where(crossover < 0.5, genes[first], genes[second]) + change)
+    mixed: Array = np.abs(np.where(crossover < 0.5, genes[first], genes[second]) + change)
     return np.where(mixed > 1, 2 - mixed, mixed)
 
 

@@ -1,5 +1,7 @@
 """Food lies in one cache at a time and a search gets one guess, so knowing where is worth much."""
 
+from typing import Any
+
 import numpy as np
 
 from ...components import Food, Position
@@ -11,9 +13,10 @@ from ...engine.random import below, purpose
 from ...engine.world import World
 from ..grid import Grid, cell_at
 from ..space import Space
+from ._carrying import CARRIED
 
 FIRST_DRAW, NEXT_DRAW = purpose("first cache"), purpose("next cache")
-HIDDEN = -1  # as Food.returns_at, so that the default rules leave the item away
+HIDDEN = -2  # as Food.returns_at, so that the default rules leave the item away
 
 
 def setup(mod: Mod) -> None:
@@ -57,16 +60,24 @@ def _stock_next(
     moved = False
     for world in range(len(clock)):
         now, rows = clock[world], range(starts[world], starts[world + 1])
-        vacant, searched = 0, False
+        vacant, searched, stocked = 0, False, False
         for row in rows:
-            visited = occupied[cell_at(grid, world, position[row].x, position[row].y)] != 0
-            vacant += not visited
-            searched |= visited and not food[row].standing
-        if not searched:
+            if food[row].returns_at != CARRIED:
+                visited = _is_visited(occupied, grid, world, position[row])
+                vacant += not visited
+                searched |= visited and not food[row].standing
+                stocked |= food[row].standing
+        if stocked and not searched:
             continue
         moved, pick = True, below(vacant, now.seed, now.tick, 0, NEXT_DRAW)
         for row in rows:
-            unvisited = occupied[cell_at(grid, world, position[row].x, position[row].y)] == 0
-            food[row].standing, food[row].returns_at = unvisited and pick == 0, HIDDEN
-            pick -= unvisited
+            if food[row].returns_at != CARRIED:
+                unvisited = not _is_visited(occupied, grid, world, position[row])
+                food[row].standing, food[row].returns_at = unvisited and pick == 0, HIDDEN
+                pick -= unvisited
     return moved
+
+
+@lean_kernel
+def _is_visited(occupied: Array, grid: Grid, world: int, cache: Any) -> bool:
+    return bool(occupied[cell_at(grid, world, cache.x, cache.y)])
