@@ -78,6 +78,8 @@ class TrainingSettings(Settings):
     """Ticks played between updates."""
     short_episode: Annotated[int, Field(ge=0)] = 800
     """Three worlds in four start afresh after this many ticks, to show more maps. 0 is never."""
+    needy_start: bool = True
+    """Whether, in worlds that are cut short, founders start with random hunger and thirst."""
     width: Width = 128
     """Units in each of the policy's two hidden layers."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

@@ -11,12 +11,11 @@ from ...scenarios.vector import SLOT, VectorEnv
 from ...systems.policy.forward import pick
 from ...systems.policy.learned import STREAM, Decision, NetworkPolicy
 from .rollout import NO_ROW, Rollout, link
+from .variety import episode_lengths
 
 Info = dict[str, Any]
 # Changes a decision's choices in place, given the draws behind it.
 Exploration = Callable[[Decision, Array], None]
-
-WHOLE_EVERY = 4  # one world in this many plays its episodes to the end
 
 # Sums over a team's episode in one world, or over the episodes that have finished.
 TALLY = np.dtype(
@@ -121,13 +120,10 @@ class Arena:
         self.env, self.collectors = env, collectors
         self.seen, self.info = env.reset()
         self.ticks = 0
-        # Most worlds start afresh early. Otherwise the learner meets so few maps that it learns
-        # where their lakes are.
-        worlds, full = np.arange(env.worlds), env.scenario.ticks
-        self._lengths = np.where(worlds % WHOLE_EVERY, min(short_episode or full, full), full)
+        self._lengths = episode_lengths(env.worlds, env.scenario.ticks, short_episode)
         # The first episodes are cut shorter still, each by another amount. Worlds that stayed in
         # step would show the learner the same part of an episode for many updates on end.
-        self.cut_at = self._lengths * (env.worlds - worlds) // env.worlds  # a tick, for each
+        self.cut_at = self._lengths * np.arange(env.worlds, 0, -1) // env.worlds
 
     def play(self, ticks: int) -> list[Rollout]:
         env = self.env

@@ -21,6 +21,7 @@ from .learner import Learner, under
 from .network import Hardware
 from .plan import Plan
 from .ppo import POCA, PPO
+from .variety import needy_founders
 
 LEARNERS: dict[str, type[Learner]] = {"ppo": PPO, "poca": POCA, "dqn": DQN}
 
@@ -28,20 +29,23 @@ LEARNERS: dict[str, type[Learner]] = {"ppo": PPO, "poca": POCA, "dqn": DQN}
 class Trainer:
     def __init__(self, plan: Plan, hardware: Hardware, threads: int = 1) -> None:
         self.plan, self.steps = plan, 0
+        settings = plan.settings
+        needy = settings.needy_start and 0 < settings.short_episode < plan.scenario.ticks
         self.env = VectorEnv(
             plan.scenario,
             plan.worlds,
             seed=plan.first_world,
             threads=threads,
-            slots=plan.settings.slots,
+            slots=settings.slots,
             copy=False,
             policies=plan.opponents,
+            mods=[needy_founders] if needy else [],
         )
         self.learners: dict[str, Learner] = {}
         self.collectors: dict[str, Collector] = {}
         for team, groups in plan.teams.items():
             self._enrol(team, groups, hardware)
-        self.arena = Arena(self.env, list(self.collectors.values()), plan.settings.short_episode)
+        self.arena = Arena(self.env, list(self.collectors.values()), settings.short_episode)
         self._figures: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
 
     def advance(self, progress: float) -> None:

@@ -54,6 +54,15 @@ def test_short_episodes_are_staggered_and_left_out_of_the_metrics():
     assert trainer.env.batch.world.seed.min() >= 2**33
 
 
+@pytest.mark.parametrize(("short_episode", "needy"), [(4, True), (24, False), (0, False)])
+def test_founders_start_in_need_only_in_worlds_that_are_cut_short(short_episode, needy):
+    trainer = trainer_for({"training.worlds": 8, "training.short_episode": short_episode})
+    for _ in range(2):  # at the start, and again after a reset
+        hunger_and_thirst = trainer.env.reset()[0][:, 0, :2]
+        assert (hunger_and_thirst < 1).tolist() == [[needy and w % 4 > 0] * 2 for w in range(8)]
+        trainer.arena.play(1)
+
+
 def test_the_trainer_acts_as_the_saved_policy_does():
     trainer = trainer_for({"agents.settlers.count": 8, "actions": ["E", "W", "DRINK"]})
     trainer.arena.play(7)
