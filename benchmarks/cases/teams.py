@@ -24,7 +24,8 @@ def pettingzoo() -> Iterator[Figure]:
 @case
 def batches() -> Iterator[Figure]:
     for scenario, worlds, goal in (
-        ("predator-prey", 1024, 2e6),
+        ("predator-prey", 4096, 2e6),
+        ("predator-prey", 1024, None),
         ("predator-prey", 64, None),
         ("dungeon-escape", 1024, None),
         ("savanna", 64, None),

@@ -176,11 +176,12 @@ def _chase(
     logged = herd.starts[first]
     for world in range(first, last):
         start, stop, rules = herd.starts[world], herd.starts[world + 1], settings[world]
-        rounds = 0
+        # Cells are numbered as in the first world, so `desk.predators` stays in the cache.
+        origin, rounds = (world - first) * grid.area, 0
         for row in range(start, stop):
             run, runner, verb = desk.runs[row], herd.runner[row], verbs[herd.action[row].code]
             moves = (verb < MOVES) & (not herd.turn[row].handled)
-            run.cell = cell_at(grid, world, herd.position[row].x, herd.position[row].y)
+            run.cell = cell_at(grid, first, herd.position[row].x, herd.position[row].y)
             run.stride = STEPS[1, verb & 7] * grid.pitch + STEPS[0, verb & 7]
             run.left, run.out = reach(runner) * moves, False
             runner.stamina += (not moves) & (runner.stamina < runner.max_stamina)
@@ -205,7 +206,7 @@ def _chase(
                 break
             for row in range(start, stop):
                 run = desk.runs[row]
-                there = ground[run.cell + run.stride]
+                there = ground[origin + run.cell + run.stride]
                 can = can_pay(herd.needs[row].energy, _energy(there, step_costs[world]))
                 can &= (there & BLOCKED) == 0
                 herd.action[row].failed |= (taken == 0) & (run.left > 0) & (not can)
@@ -223,7 +224,7 @@ def _chase(
                 herd.position[row].x += STEPS[0, verb & 7] * goes
                 herd.position[row].y += STEPS[1, verb & 7] * goes
                 herd.runner[row].stamina -= goes & (taken > 0)
-                cost = _energy(ground[run.cell], step_costs[world])
+                cost = _energy(ground[origin + run.cell], step_costs[world])
                 herd.needs[row].energy = clamped(herd.needs[row].energy - cost * goes)
 
         if 0 < rules.captures <= captures[world].count:

@@ -1,19 +1,25 @@
 """What the `predator-prey` mod lets agents observe."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ...components import Position, Sight
+from ...components import Position, Sight, Team
 from ...engine.arrays import Array
 from ...engine.blueprint import Blueprint
 from ...engine.jit import kernel, lean_kernel
 from ...engine.launch import Launch
 from ...engine.mod import Mod
+from ...engine.schedule import System
 from ...engine.world import World
+from ..repertoire import Repertoire
+from ..senses import Senses
 from ..space import Space
 from ._chase import SECTION, Runner, Species
-from ._trail import TRAIL_SIZE, Trail
+from ._herd import Herd, Sheet, start_of
+from ._trail import TRAIL_SIZE, write_trails
 
 BLOCKS = {Species.PREDATOR: "predators", Species.PREY: "prey", Species.OTHER: "others"}
 # Floats for each agent seen: (dx, dy) over the scale, then over CLOSE and over 1, each kept within
@@ -22,25 +28,19 @@ SLOT, CLOSE = 8, 3
 FEW = 16  # with no more than this many to look for, sorting them into buckets does not pay
 
 
-class _Herd(NamedTuple):
-    starts: Array
-    position: Array
-    runner: Array
-    sight: Array
-
-
 def declare_blocks(mod: Mod, founders: dict[Species, int]) -> None:
     blueprint = mod.blueprint
     everything = blueprint.settings[SECTION].global_state
-    mod.add_observation("position", 2, _position, low=0, high=1)
-    mod.add_observation("stamina", 1, _stamina, low=0, high=1)
+    mod.add_observation("position", 2, None, low=0, high=1)
+    mod.add_observation("stamina", 1, None, low=0, high=1)
     for species, name in BLOCKS.items():
         slots = (
             max(founders[species], 1) if everything else blueprint.settings["perception"].nearest
         )
-        mod.add_observation(name, SLOT * slots, _Sightings(species, slots), low=-1, high=1)
+        mod.add_observation(name, SLOT * slots, None, low=-1, high=1)
+    mod.add_system(Sighting(), after="perception", observes=True)
     if everything:
-        mod.add_observation("trail", TRAIL_SIZE, Trail(), low=0, high=1)
+        mod.add_observation("trail", TRAIL_SIZE, None, low=0, high=1)
         mod.add_observation("obstacles", blueprint.width * blueprint.height, _map, low=0, high=1)
 
 
@@ -51,47 +51,68 @@ def offset_scale(blueprint: Blueprint) -> float:
     return float(blueprint.settings["perception"].radius)
 
 
-def _position(world: World) -> Array:
-    here = world.agents.raw[Position]
-    out = np.empty((len(here), 2), np.float32)
-    out[:, 0], out[:, 1] = here["x"] / max(world.width - 1, 1), here["y"] / max(world.height - 1, 1)
-    return out
-
-
-def _stamina(world: World) -> Array:
-    runner = world.agents.raw[Runner]
-    share: Array = runner["stamina"] / np.maximum(runner["max_stamina"], 1)
-    return share.clip(max=1)
-
-
 def _map(world: World) -> Array:
     blocked = ~world.service(Space).passable()
     return blocked.reshape(world.count, -1)[world.agents.world]
 
 
-class _Sightings:
-    """The block of the nearest agents of one species."""
+class Sighting(System):
+    """Writes the chosen blocks straight into the `Senses`, which saves copying each of them."""
 
-    def __init__(self, species: Species, slots: int) -> None:
-        self._species, self._slots = species, slots
-        self._sight = Launch(_sight, self._arguments)
+    def __init__(self) -> None:
+        self._writers: list[Launch] | None = None
 
-    def __call__(self, world: World) -> Array:
-        self._sight(world, world.count)
-        return self._out[: len(world.agents)]
+    def process(self, world: World) -> None:
+        if self._writers is None:
+            self._writers = [
+                Launch(_WRITERS[name], partial(_arguments, name))
+                for name in world.blueprint.blocks
+                if name in _WRITERS
+            ]
+        for write in self._writers:
+            write(world, world.count)
+        senses = world.service(Senses)
+        for group, span in world.service(Repertoire).blind_spots:
+            blind = senses.rows[world.agents.raw[Team]["group"] == group]
+            senses.observation_buffer[blind, span] = 0
 
-    def _arguments(self, world: World) -> tuple[Any, ...]:
-        agents, blueprint = world.agents, world.blueprint
-        self._out = np.empty((agents.capacity, self._slots * SLOT), np.float32)
-        return (
-            *(self._out, _Herd(agents.starts, *agents.stored(Position, Runner, Sight))),
-            *(
-                self._species.value,
-                offset_scale(blueprint),
-                blueprint.settings[SECTION].global_state,
-            ),
-            *(world.width, world.height),
-        )
+
+def _arguments(name: str, world: World) -> tuple[Any, ...]:
+    agents, blueprint = world.agents, world.blueprint
+    senses, space, span = world.service(Senses), world.service(Space), blueprint.layout()[name]
+    sheet = Sheet(
+        *(senses.wanted, senses.observation_buffer.reshape(-1), senses.row_buffer),
+        *(blueprint.observation_size, span.start, span.stop - span.start),
+    )
+    common = sheet, Herd(agents.starts, *agents.stored(Position, Runner, Sight))
+    if name == "trail":
+        return *common, space.ground.view(np.int64), space.grid
+    if name in ("position", "stamina"):
+        return *common, name == "position", world.width, world.height
+    species = next(species.value for species in BLOCKS if BLOCKS[species] == name)
+    everything = blueprint.settings[SECTION].global_state
+    return *common, species, offset_scale(blueprint), everything, world.width, world.height
+
+
+@lean_kernel
+def _stamina(runner: Any) -> float:
+    return float(min(runner.stamina / max(runner.max_stamina, 1), 1.0))
+
+
+@lean_kernel
+def _write_own(
+    first: int, last: int, sheet: Sheet, herd: Herd, position: bool, width: int, height: int
+) -> None:
+    """The "position" block, or else "stamina"."""
+    for world in range(first, last):
+        if sheet.wanted[world]:
+            for row in range(herd.starts[world], herd.starts[world + 1]):
+                at = start_of(sheet, row)
+                if position:
+                    sheet.floats[at] = herd.position[row].x / max(width - 1, 1)
+                    sheet.floats[at + 1] = herd.position[row].y / max(height - 1, 1)
+                else:
+                    sheet.floats[at] = _stamina(herd.runner[row])
 
 
 @lean_kernel
@@ -107,23 +128,23 @@ def _rank(best: Array, found: int, key: int) -> int:
 
 
 @lean_kernel
-def _describe(out: Array, row: int, at: int, herd: _Herd, other: Any, scale: float) -> None:
+def _describe(out: Array, row: int, at: int, herd: Herd, other: Any, scale: float) -> None:
     dx = herd.position[other].x - herd.position[row].x
     dy = herd.position[other].y - herd.position[row].y
     for unit in (scale, float(CLOSE), 1.0):
-        out[row, at] = min(max(dx / unit, -1.0), 1.0)
-        out[row, at + 1] = min(max(dy / unit, -1.0), 1.0)
+        out[at] = min(max(dx / unit, -1.0), 1.0)
+        out[at + 1] = min(max(dy / unit, -1.0), 1.0)
         at += 2
-    out[row, at] = min(herd.runner[other].stamina / max(herd.runner[other].max_stamina, 1), 1)
-    out[row, at + 1] = 1.0
+    out[at] = _stamina(herd.runner[other])
+    out[at + 1] = 1.0
 
 
 @kernel
-def _sight(
+def _write_nearest(
     first: int,
     last: int,
-    out: Array,
-    herd: _Herd,
+    sheet: Sheet,
+    herd: Herd,
     species: int,
     scale: float,
     everything: bool,
@@ -131,12 +152,15 @@ def _sight(
     height: int,
 ) -> None:
     """Fill each row with the nearest other agents of a species; ties go to the lower id."""
-    best = np.empty(out.shape[1] // SLOT, np.int64)  # each is distance² above a row's 32 bits
-    following = np.empty(len(out), np.int32)  # the next row in the same bucket, or -1
+    out = sheet.floats
+    best = np.empty(sheet.size // SLOT, np.int64)  # each is distance² above a row's 32 bits
+    following = np.empty(len(herd.runner), np.int32)  # the next row in the same bucket, or -1
     # Buckets as wide as the furthest sight, so that nine of them hold all that an agent sees.
     fine = int(np.ceil(np.log2(np.float64(scale))))
     firsts = np.empty(((width >> fine) + 1) * ((height >> fine) + 1), np.int32)
     for world in range(first, last):
+        if not sheet.wanted[world]:
+            continue
         start, stop = herd.starts[world], herd.starts[world + 1]
         shift = fine if stop - start > FEW else 30
         columns, rows = ((width - 1) >> shift) + 1, ((height - 1) >> shift) + 1
@@ -159,7 +183,16 @@ def _sight(
                         if other != row and apart <= furthest:
                             found = _rank(best, found, apart << 32 | other)
                         other = following[other]
-            for at in range(found * SLOT, out.shape[1]):
-                out[row, at] = 0.0
+            block = start_of(sheet, row)
+            for at in range(block + found * SLOT, block + sheet.size):
+                out[at] = 0.0
             for slot in range(found):
-                _describe(out, row, slot * SLOT, herd, best[slot] & 0xFFFFFFFF, scale)
+                _describe(out, row, block + slot * SLOT, herd, best[slot] & 0xFFFFFFFF, scale)
+
+
+_WRITERS: dict[str, Callable[..., None]] = {
+    "position": _write_own,
+    "stamina": _write_own,
+    "trail": write_trails,
+    **dict.fromkeys(BLOCKS.values(), _write_nearest),
+}

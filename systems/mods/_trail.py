@@ -4,36 +4,18 @@ A set of cells is a string of bits, row by row with a blank after each row, so o
 breadth-first search is four shifts.
 """
 
-from typing import Any
-
 import numpy as np
 
-from ...components import Position
 from ...engine.arrays import Array
 from ...engine.jit import kernel, lean_kernel
-from ...engine.launch import Launch
-from ...engine.world import World
 from ..grid import Grid, cell_at
-from ..space import BLOCKED, Space
-from ._chase import Runner, Species
+from ..space import BLOCKED
+from ._chase import Species
+from ._herd import Herd, Sheet, start_of
 
-TRAIL_SIZE = 5
-
-
-class Trail:
-    """Whether E, N, W and S each lead towards the nearest rival, and how far that is by path."""
-
-    def __init__(self) -> None:
-        self._follow = Launch(_follow, self._arguments)
-
-    def __call__(self, world: World) -> Array:
-        self._follow(world, world.count)
-        return self._out[: len(world.agents)]
-
-    def _arguments(self, world: World) -> tuple[Any, ...]:
-        agents, space = world.agents, world.service(Space)
-        self._out = np.empty((agents.capacity, TRAIL_SIZE), np.float32)
-        return self._out, agents.starts, *agents.stored(Position, Runner), space.ground, space.grid
+TRAIL_SIZE = 5  # whether E, N, W and S each lead towards the nearest rival; the path's length
+LOW_BITS = 0x0101010101010101
+GATHER = 0x0102040810204080  # times LOW_BITS of a word: those eight bits, side by side on top
 
 
 @lean_kernel
@@ -64,56 +46,60 @@ def _widen(wider: Array, cells: Array, passable: Array, margin: int, pitch: int)
 
 @lean_kernel
 def _search(out: Array, sets: Array, seekers: Array, count: int, margin: int, grid: Grid) -> None:
-    """Spread from the rivals in sets[0] over sets[2] until it meets the (row, bit) `seekers`."""
+    """Spread from the rivals in sets[0] over sets[2] until it meets `seekers`: (float, bit)."""
     pitch, steps = grid.width + 1, 0
     while count and _widen(sets[~steps & 1], sets[steps & 1], sets[2], margin, pitch):
         nearer, reached = sets[steps & 1], sets[~steps & 1]
         steps, waiting = steps + 1, 0
         for index in range(count):
-            row, bit = seekers[index, 0], seekers[index, 1]
+            at, bit = seekers[index, 0], seekers[index, 1]
             if not _has(reached, bit):
-                seekers[waiting, 0], seekers[waiting, 1] = row, bit
+                seekers[waiting, 0], seekers[waiting, 1] = at, bit
                 waiting += 1
             elif not _has(nearer, bit):
                 for move, stride in enumerate((1, pitch, -1, -pitch)):
-                    out[row, move] = _has(nearer, bit + stride)
-                out[row, 4] = min(steps / (grid.width + grid.height), 1.0)
+                    out[at + move] = _has(nearer, bit + stride)
+                out[at + 4] = min(steps / (grid.width + grid.height), 1.0)
         count = waiting
 
 
+@lean_kernel
+def _survey(passable: Array, ground: Array, world: int, margin: int, grid: Grid) -> None:
+    """`ground` has eight cells to a word. Those beyond the map are blocked, so they add no bit."""
+    for word in range(len(passable)):
+        passable[word] = 0
+    for y in range(grid.height):
+        for x in range(0, grid.width, 8):
+            cells = ground[np.uint64(cell_at(grid, world, x, y) >> 3)]
+            eight = ((~cells & LOW_BITS * BLOCKED) // BLOCKED * GATHER >> 56) & 255
+            bit = 64 * margin + y * (grid.width + 1) + x
+            passable[np.uint64(bit >> 6)] |= eight << (bit & 63)
+            passable[np.uint64((bit >> 6) + 1)] |= eight >> 1 >> (63 - (bit & 63))
+
+
 @kernel
-def _follow(
-    first: int,
-    last: int,
-    out: Array,
-    starts: Array,
-    position: Array,
-    runner: Array,
-    ground: Array,
-    grid: Grid,
+def write_trails(
+    first: int, last: int, sheet: Sheet, herd: Herd, ground: Array, grid: Grid
 ) -> None:
-    pitch = grid.width + 1
+    pitch, out = grid.width + 1, sheet.floats
     margin = pitch // 64 + 2  # empty words at each end, for the shifts to read
     words = 2 * margin + (pitch * grid.height + 63) // 64
-    sets, seekers = np.zeros((3, words), np.int64), np.empty((len(out), 2), np.int64)
-    out[starts[first] : starts[last]] = 0.0
+    sets, seekers = np.zeros((3, words), np.int64), np.empty((len(herd.runner), 2), np.int64)
     for world in range(first, last):
-        word, bits, filled = margin, 0, 0
-        for y in range(grid.height):
-            cell = cell_at(grid, world, 0, y)
-            for x in range(pitch):  # the blank is a cell of the padding, which is blocked
-                bits |= ((ground[np.uint64(cell + x)] & BLOCKED) == 0) << filled
-                filled += 1
-                if filled == 64:
-                    sets[2, word], word, bits, filled = bits, word + 1, 0, 0
-        sets[2, word] = bits
+        if not sheet.wanted[world]:
+            continue
+        _survey(sets[2], ground, world, margin, grid)
         for seeker in (Species.PREDATOR.value, Species.PREY.value):
             count = 0
             for word in range(margin, words - margin):
                 sets[0, word] = 0
-            for row in range(starts[world], starts[world + 1]):
-                bit = 64 * margin + position[row].y * pitch + position[row].x
-                sets[0, bit >> 6] |= (runner[row].type == 1 - seeker) << (bit & 63)
-                seekers[count, 0], seekers[count, 1] = row, bit
-                count += runner[row].type == seeker
+            for row in range(herd.starts[world], herd.starts[world + 1]):
+                bit = 64 * margin + herd.position[row].y * pitch + herd.position[row].x
+                sets[0, bit >> 6] |= (herd.runner[row].type == 1 - seeker) << (bit & 63)
+                at = start_of(sheet, row)
+                if seeker == Species.PREDATOR.value:
+                    for offset in range(TRAIL_SIZE):
+                        out[at + offset] = 0.0
+                seekers[count, 0], seekers[count, 1] = at, bit
+                count += herd.runner[row].type == seeker
             _search(out, sets, seekers, count, margin, grid)

@@ -200,6 +200,24 @@ def test_the_trail_matches_a_plain_search(size):
             )
 
 
+def test_a_group_reads_zero_in_the_blocks_it_goes_without():
+    sim = hunt(
+        "r.P", "random", observations=["position", "stamina"], agents__P__observations=["stamina"]
+    )
+    assert sim.observations.tolist() == [[0, 0, 1], [0, 0, 1]]
+
+
+def test_final_observations_in_a_batch_are_those_of_a_lone_world():
+    env, sim = terrarium.vector_env("predator-prey", 8), Simulation("predator-prey", seed=5)
+    for codes in np.random.default_rng(0).integers(0, 5, (500, 8, 4)):
+        observations, *_, info = env.step(codes)
+        sim.step(codes[5])
+        seen = info["final_observation"] if sim.done else observations
+        assert (seen[5, sim.agent_ids - 1] == sim.observations).all()
+        if sim.done:
+            break
+
+
 def test_sightings_in_a_crowd_match_a_search_of_everyone():
     sim = Simulation("savanna", seed=3, overrides={"agents.settlers.count": 300})
     here = np.array(cells(sim))
