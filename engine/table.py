@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from . import table_kernels
 from .arrays import Array, as_bytes
 from .errors import TerrariumError, unknown
 from .jit import lean_kernel
 from .schema import PRESENT, Column, Key, Storage
-from .simd import move_bytes
 
 ID, WORLD = "id", "world"  # the keys of the two columns that every table has
 MAX_ENTITIES = 20_000_000  # of one kind, in one batch
@@ -145,7 +145,7 @@ class Table:
         if int(self._clock["next_id"].max()) + len(worlds) > MAX_ID:
             raise TerrariumError(f"A world cannot create more than {MAX_ID:,} entities.")
         ids = np.empty(len(worlds), np.int32)
-        _take_ids(ids, self._clock, worlds)
+        table_kernels.take_ids(ids, self._clock, worlds)
         return ids
 
     def despawn(self, rows: Any) -> None:
@@ -173,7 +173,7 @@ class Table:
             return None
         departures, self._departures = self._departures, []
         rows = np.concatenate(departures)
-        if not _ascending(rows):
+        if not table_kernels.is_ascending(rows):
             rows = np.unique(rows)
         gone = Rows(np.empty(len(rows), self._default.dtype), self.columns)
         self._remove(rows, gone.records.view(np.uint8))
@@ -236,7 +236,7 @@ class Table:
 
     def _check(self, column: Column, records: Array, ids: Array) -> None:
         for name, (low, high) in column.bounds.items():
-            row = _first_outside(records[name], low, high)
+            row = table_kernels.first_outside(records[name], low, high)
             if row >= 0:
                 raise TerrariumError(
                     f"{self.kind} {ids[row]} has {column.name}.{name} = {records[name][row]}. "
@@ -255,7 +255,7 @@ class Table:
     def _valid_worlds(self, worlds: Any, count: int) -> Array:
         valid = np.empty(count, np.int32)
         valid[:] = worlds
-        if _first_outside(valid, 0, len(self._clock) - 1) >= 0:
+        if table_kernels.first_outside(valid, 0, len(self._clock) - 1) >= 0:
             raise TerrariumError(f"World numbers go from 0 to {len(self._clock) - 1}.")
         return valid
 
@@ -264,8 +264,8 @@ class Table:
         return Rows(records.ravel(), self.columns)
 
     def _remove(self, rows: Array, keep: Array) -> None:
-        _count(self.starts, self.revisions, self.storage[WORLD], rows, -1)
-        _close_gaps(self._places, rows, self._length, keep)
+        table_kernels.recount(self.starts, self.revisions, self.storage[WORLD], rows, -1)
+        table_kernels.close_gaps(self._places, rows, self._length, keep)
         self._resize(self._length - len(rows))
 
     def _insert(self, arrivals: Rows) -> Array:
@@ -279,8 +279,8 @@ class Table:
         if length > self.capacity:
             self.capacity = length + length // 4
             self._reallocate()
-        _open_gaps(self._places, rows, length, arrivals.records.view(np.uint8), order)
-        _count(self.starts, self.revisions, self.storage[WORLD], rows, +1)
+        table_kernels.open_gaps(self._places, rows, length, arrivals.records.view(np.uint8), order)
+        table_kernels.recount(self.starts, self.revisions, self.storage[WORLD], rows, +1)
         self._resize(length)
         return rows
 
@@ -321,13 +321,6 @@ def write_component(records: Array, rows: Any, column: Column, component: object
 
 
 @lean_kernel
-def _take_ids(ids: Array, clock: Array, worlds: Array) -> None:
-    for index in range(len(worlds)):
-        ids[index] = clock[worlds[index]].next_id
-        clock[worlds[index]].next_id += 1
-
-
-@lean_kernel
 def row_of(ids: Array, starts: Array, world: int, entity: int) -> int:
     """For kernels: the row of an entity, or -1, given a table's `ids` and `starts`."""
     low, high = starts[world], starts[world + 1]
@@ -344,68 +337,3 @@ def row_of(ids: Array, starts: Array, world: int, entity: int) -> int:
 def _find(rows: Array, ids: Array, starts: Array, worlds: Array, wanted: Array) -> None:
     for index in range(len(wanted)):
         rows[index] = row_of(ids, starts, worlds[index], wanted[index])
-
-
-@lean_kernel
-def _first_outside(numbers: Array, low: int, high: int) -> int:
-    for index in range(len(numbers)):
-        if not low <= numbers[index] <= high:
-            return index
-    return -1
-
-
-@lean_kernel
-def _ascending(rows: Array) -> bool:
-    rising = True
-    for index in range(1, len(rows)):
-        rising &= rows[index - 1] < rows[index]
-    return rising
-
-
-@lean_kernel
-def _count(starts: Array, revisions: Array, worlds: Array, rows: Array, sign: int) -> None:
-    """Update a table's `starts` and `revisions` for `rows` that come or go."""
-    seen = 0
-    for world in range(len(revisions)):
-        while seen < len(rows) and worlds[rows[seen]] == world:
-            seen += 1
-            revisions[world] += 1
-        starts[world + 1] += sign * seen
-
-
-@lean_kernel
-def _record_size(places: Array) -> int:
-    size = 0
-    for column in range(len(places)):
-        size += places[column, 1]
-    return size
-
-
-@lean_kernel
-def _close_gaps(places: Array, gaps: Array, length: int, keep: Array) -> None:
-    """Remove the rows `gaps`, and copy them into `keep` as whole records unless it is empty."""
-    record, kept = _record_size(places), np.int64(keep.ctypes.data)
-    for column in range(len(places)):
-        data, width = places[column, 0], places[column, 1]
-        for index, gap in enumerate(gaps):
-            if len(keep):
-                move_bytes(kept + index * record, data + gap * width, width)
-            run = (gaps[index + 1] if index + 1 < len(gaps) else length) - gap - 1
-            if run:
-                move_bytes(data + (gap - index) * width, data + (gap + 1) * width, run * width)
-        kept += width
-
-
-@lean_kernel
-def _open_gaps(places: Array, gaps: Array, length: int, arrivals: Array, order: Array) -> None:
-    """Insert the records arrivals[order] so that they end up at the rows `gaps` of `length`."""
-    record, source = _record_size(places), np.int64(arrivals.ctypes.data)
-    for column in range(len(places)):
-        data, width = places[column, 0], places[column, 1]
-        for index in range(len(gaps) - 1, -1, -1):
-            gap = gaps[index]
-            run = (gaps[index + 1] if index + 1 < len(gaps) else length) - gap - 1
-            if run:
-                move_bytes(data + (gap + 1) * width, data + (gap - index) * width, run * width)
-            move_bytes(data + gap * width, source + order[index] * record, width)
-        source += width
