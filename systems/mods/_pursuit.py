@@ -83,10 +83,10 @@ class Evader(Chaser):
     _rivals, _flees = "predators", True
 
 
-class Grazer(Forager):
+class Wary(Forager):
     """A `forager` that is an `evader` while a predator is near."""
 
-    name = "grazer"
+    name = "wary"
     _instinct_type: type[Chaser] = Evader
 
     def bind(self, interface: Interface) -> None:
@@ -101,7 +101,7 @@ class Grazer(Forager):
         return np.where(rested, self._instinct.overrule(percepts, routine), routine)
 
 
-class Hunter(Grazer):
+class Hunter(Wary):
     """A `forager` that leaves plants alone, and is a `chaser` while hungry."""
 
     name = "hunter"

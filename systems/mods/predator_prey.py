@@ -22,7 +22,7 @@ from ..grid import Grid, cell_at
 from ..rules import Share
 from ..space import BLOCKED, Space
 from ._chase import SECTION, Captures, Chase, Runner, Species
-from ._pursuit import Chaser, Evader, Grazer, Hunter
+from ._pursuit import Chaser, Evader, Wary, Hunter
 from ._sighting import declare_blocks
 
 DEFAULTS = {
@@ -124,7 +124,7 @@ def setup(mod: Mod) -> None:
     mod.add_cause("caught")
     mod.replace_system("movement", Chase())
     declare_blocks(mod, founders)
-    for policy in (Chaser, Evader, Hunter, Grazer):
+    for policy in (Chaser, Evader, Hunter, Wary):
         mod.add_policy(policy.name, policy)
     mod.register("info", "predator-prey", runner_info)
 

@@ -1,12 +1,13 @@
 import re
 import runpy
 import sys
+import tomllib
 
 import numpy as np
 import pytest
 
 import terrarium
-from helpers import EXAMPLES
+from helpers import EXAMPLES, ROOT
 
 PRINTS = {
     "loop": r"12 steps: \{'tortoise': -12, 'hare': -3\}\n",
@@ -64,3 +65,27 @@ def test_supersuit_takes_births_and_deaths_in_fixed_slots():
         holders |= {info["agent_id"] for info in infos}
     assert observations.shape == (600, 161)
     assert len(holders) > 60
+
+
+@pytest.mark.parametrize("page", ["teams.md", "interfaces.md"])
+def test_the_python_and_the_scenarios_in_the_pages_run(page):
+    blocks = re.findall(
+        r"```(python|toml)\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S
+    )
+    assert len(blocks) >= 2
+    for language, code in blocks:
+        if language == "python":
+            exec(code, {})
+        else:
+            terrarium.Simulation(tomllib.loads(code)).run(5)
+
+
+def test_the_shipped_policies_do_what_the_page_says():
+    def measures(scenario, *policies):
+        result = terrarium.evaluate(scenario, policies, seeds=range(1, 201), controls=False)
+        return result["policies"].values()
+
+    (party,) = measures("dungeon-escape", "trained")
+    assert party["event_escaped"]["mean"] >= 0.9
+    trained, scripted = measures("predator-prey", "trained", {"predators": "chaser"})
+    assert trained["episode_ticks"]["interval"][1] < scripted["episode_ticks"]["interval"][0]
