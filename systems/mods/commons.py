@@ -31,9 +31,9 @@ FORAGER_APPETITE = 0.7  # the level of hunger under which `forager` looks for fo
 class CommonsSettings(Settings):
     """How food regrows. It stays away for at least `food.return_ticks`, and returns in place."""
 
-    regrowth: Changeable[Share] = 0.0007
+    regrowth: Changeable[Share] = 0.0002
     """The chance per tick that an eaten item regrows, for each item standing within `radius`."""
-    radius: Annotated[float, Field(ge=1, le=8)] = 3.0
+    radius: Annotated[float, Field(ge=1, le=8)] = 6.0
     """How far a standing item seeds, in cells, inclusive."""
 
 
