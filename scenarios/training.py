@@ -49,7 +49,7 @@ class DQNSettings(Settings):
     """The share of actions that are random, at the start."""
     final_exploration: Share = 0.05
     """The same at the end. It changes linearly."""
-    gap: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    gap: Annotated[float, Field(ge=0, lt=1)] = 0.95
     """Advantage learning: an action's target is lowered by this share of its shortfall."""
     memory: Annotated[int, Field(ge=1, le=1000)] = 4
     """The latest rollouts that are kept for replay."""
@@ -71,15 +71,15 @@ class TrainingSettings(Settings):
     teams: list[int | str] = Field(default=[])
     """The teams that learn, unless `--team` names others. By default, all."""
     worlds: Annotated[int, Field(ge=1, le=65_536)] | None = None
-    """Worlds played at once. By default, enough for 3,840 learning agents, but at most 256."""
+    """Worlds played at once. By default up to 256, for 3,840 learning agents (`dqn`: 1,920)."""
     slots: Annotated[int, Field(ge=1, le=5_000_000)] | None = None
     """The most learning agents in a world. Set it if a mod spawns more than start or are born."""
     rollout: Annotated[int, Field(ge=1, le=10_000)] = 16
     """Ticks played between updates."""
     short_episode: Annotated[int, Field(ge=0)] = 800
     """Three worlds in four start afresh after this many ticks, to show more maps. 0 is never."""
-    needy_start: bool = True
-    """Whether, in worlds that are cut short, founders start with random hunger and thirst."""
+    needy_start: bool | None = None
+    """Whether their founders start with random hunger and thirst. By default yes, but for `dqn`."""
     width: Width = 128
     """Units in each of the policy's two hidden layers."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

@@ -18,7 +18,7 @@ MAX_SEED = 2**30
 # Each training seed has this many worlds to itself. The first block is left to evaluation, and
 # the second to validation.
 WORLDS_PER_SEED = 2**32
-AGENTS_AT_ONCE = 3840
+AGENTS_AT_ONCE = {"ppo": 3840, "poca": 3840, "dqn": 1920}
 MAX_DEFAULT_WORLDS, MAX_DEFAULT_CELLS = 256, 2**24
 MAX_ROLLOUT_BYTES = 4 * 2**30
 MAX_POCA_AGENTS = 4096  # in a world; attention's memory grows with the square
@@ -40,6 +40,14 @@ class Plan:
     def first_world(self) -> int:
         return (self.seed + 2) * WORLDS_PER_SEED
 
+    @property
+    def needy_start(self) -> bool:
+        asked = self.settings.needy_start
+        wanted = (
+            self.algo != "dqn" if asked is None else asked
+        )  # DQN learned survival worse with it
+        return wanted and 0 < self.settings.short_episode < self.scenario.ticks
+
     def progress(self, steps: int, seconds: float) -> float:
         """The share of the budget that is spent."""
         spent = steps / self.steps if self.steps else seconds / 60 / (self.minutes or math.inf)
@@ -57,7 +65,7 @@ class Plan:
             "first_world": self.first_world,
             "budget": {"minutes": self.minutes, "steps": self.steps},
             "teams": list(self.teams),
-            "settings": used | {"worlds": self.worlds},
+            "settings": used | {"worlds": self.worlds, "needy_start": self.needy_start},
         }
 
 
@@ -102,7 +110,7 @@ def make_plan(
     if algo == "poca" and max(founders, blueprint.population_limit) > MAX_POCA_AGENTS:
         raise TerrariumError(f"MA-POCA takes up to {MAX_POCA_AGENTS:,} agents a world. Use ppo.")
     most = min(MAX_DEFAULT_WORLDS, MAX_DEFAULT_CELLS // (blueprint.width * blueprint.height))
-    worlds = settings.worlds or max(1, min(AGENTS_AT_ONCE // founders, most))
+    worlds = settings.worlds or max(1, min(AGENTS_AT_ONCE[algo] // founders, most))
     if worlds * founders * settings.rollout * blueprint.observation_size * 4 > MAX_ROLLOUT_BYTES:
         raise TerrariumError(
             f"A rollout of {worlds * founders:,} agents for {settings.rollout} ticks would take "

@@ -30,7 +30,6 @@ class Trainer:
     def __init__(self, plan: Plan, hardware: Hardware, threads: int = 1) -> None:
         self.plan, self.steps = plan, 0
         settings = plan.settings
-        needy = settings.needy_start and 0 < settings.short_episode < plan.scenario.ticks
         self.env = VectorEnv(
             plan.scenario,
             plan.worlds,
@@ -39,7 +38,7 @@ class Trainer:
             slots=settings.slots,
             copy=False,
             policies=plan.opponents,
-            mods=[needy_founders] if needy else [],
+            mods=[needy_founders] if plan.needy_start else [],
         )
         self.learners: dict[str, Learner] = {}
         self.collectors: dict[str, Collector] = {}
