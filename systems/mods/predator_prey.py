@@ -22,7 +22,7 @@ from ..grid import Grid, cell_at
 from ..rules import Share
 from ..space import BLOCKED, Space
 from ._chase import SECTION, Captures, Chase, Runner, Species
-from ._pursuit import Chaser, Evader, Wary, Hunter
+from ._pursuit import Chaser, Evader, Hunter, Wary
 from ._sighting import declare_blocks
 
 DEFAULTS = {
