@@ -145,7 +145,8 @@ class Raider(Policy):
     def act(self, percepts: Percepts) -> Array:
         fixtures = percepts.observations[:, self._block][:, :-2].reshape(-1, len(FIXTURES), 3)
         dx, dy, _ = fixtures[np.arange(len(fixtures)), fixtures[:, :, 2].argmax(axis=1)].T
-        return np.select([dx < 0, dx > 0, dy < 0, dy > 0], self._codes[:4].tolist(), self._codes[4])
+        ways = np.select([dx < 0, dx > 0, dy < 0, dy > 0], range(4), 4)
+        return np.asarray(self._codes[ways])
 
 
 def _party(world: World) -> _Party:
