@@ -172,8 +172,8 @@ class Table:
         if not self._departures:
             return None
         departures, self._departures = self._departures, []
-        rows = np.concatenate(departures)
-        if not table_kernels.is_ascending(rows):
+        rows = departures[0] if len(departures) == 1 else np.concatenate(departures)
+        if len(rows) > 1 and not table_kernels.is_ascending(rows):
             rows = np.unique(rows)
         gone = Rows(np.empty(len(rows), self._default.dtype), self.columns)
         self._remove(rows, gone.records.view(np.uint8))
@@ -192,8 +192,13 @@ class Table:
         """Empty `worlds` at once, leaving no trace in `removed`, and drop what was pending."""
         self._arrivals.clear()
         self._departures.clear()
-        spans = [np.arange(self.starts[world], self.starts[world + 1]) for world in sorted(worlds)]
-        self._remove(np.concatenate(spans), _NOWHERE)
+        worlds = np.sort(worlds)
+        counts = self.starts[worlds + 1] - self.starts[worlds]
+        if total := counts.sum():
+            rows = (self.starts[worlds + 1] - counts.cumsum()).repeat(counts) + np.arange(total)
+            self._remove(rows, _NOWHERE)
+        else:
+            self._resize(self._length)  # so that watchers still look at these worlds
 
     def fill(self, world: int, saved: dict[str, Array]) -> None:
         """Put the rows that `save` gave into a world that is empty."""

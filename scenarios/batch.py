@@ -81,6 +81,7 @@ class Batch:
             world.run_hooks("reset", worlds)
         finally:
             world.resetting = False
+        world.settle()
         self._observed, self._tick_is_over = False, True
 
     def restore(self, index: int, state: State) -> None:

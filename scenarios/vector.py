@@ -112,6 +112,8 @@ class VectorEnv:
             self._view, (self._observations, self._masks)
         )
         self._seated_version = -1
+        self._final: dict[str, Array] = {}
+        self._final_worlds = np.zeros(0, np.int64)
         self._played = False
         self.batch.world.agents.add_column(
             SLOT, Column(SLOT, np.full(1, -1, np.int32), Storage.PRIVATE)
@@ -160,12 +162,8 @@ class VectorEnv:
         self._seat()
         final = {}
         if any_done:
-            batch.glance(self._done)
             done = self._done.nonzero()[0]
-            lasts = self._shaped_observations, self._shaped_masks
-            for name, last in zip(("final_observation", "final_action_mask"), lasts, strict=True):
-                final[name] = np.zeros(last.shape, last.dtype)
-                final[name][done] = last[done]
+            final = self._last_look(done)
             self._restart(done)
         batch.observe()
         keep, shaped = self._keep, self._shaped
@@ -213,6 +211,24 @@ class VectorEnv:
                 f"{len(self.action_names) - 1}."
             )
         return self._chosen[: len(world.agents)]
+
+    def _last_look(self, done: Array) -> dict[str, Array]:
+        """The observations and masks of the worlds that are about to reset; zero for the others."""
+        if self._shaped.alive[done].any():
+            self.batch.glance(self._done)
+        now = {
+            "final_observation": self._shaped_observations,
+            "final_action_mask": self._shaped_masks,
+        }
+        if self.copy or not self._final:
+            self._final = {name: np.zeros(last.shape, last.dtype) for name, last in now.items()}
+        else:
+            for kept in self._final.values():
+                kept[self._final_worlds] = 0
+        for name, last in now.items():
+            self._final[name][done] = last[done]
+        self._final_worlds = done
+        return self._final
 
     def _restart(self, worlds: Array, seeds: Iterable[int] | None = None) -> None:
         following = self.batch.world.seed[worlds] + self.worlds

@@ -41,7 +41,7 @@ class View(NamedTuple):
     nothing: int  # the rank that stands for an empty slot: one past the last offset
     by_offset: Array  # [dy + pad, dx + pad] -> rank
     discs: Array  # [place within a tile, tile nearby] -> the cells in sight, flattened
-    ranks: Array  # [place within a tile, tile nearby, bit] -> rank, flattened
+    ranks: Array  # [x within a tile, column of tiles, dy + pad + 7, bit's x] -> rank, flattened
     steps: Array  # rank -> the difference in cell number
     distances: Array  # rank -> distance, infinite for `nothing`
     slots: Array  # [rank, 4] -> the observation of something there, zero for `nothing`
@@ -64,8 +64,10 @@ def make_view(grid: Grid, radius: float, nearest: int) -> View:
     tile, bit = np.arange(-grid.pad, grid.pad + 1, 8), np.arange(8)
     own_y, own_x, tile_y, tile_x, bit_y, bit_x = np.ix_(bit, bit, tile, tile, bit, bit)
     offset_y, offset_x = tile_y + bit_y - own_y + far, tile_x + bit_x - own_x + far
-    ranks = rank_at[offset_y * (2 * far + 1) + offset_x].ravel()
-    discs = np.packbits(ranks > 0, bitorder="little").view("<i8")
+    in_sight = rank_at[offset_y * (2 * far + 1) + offset_x] > 0
+    discs = np.packbits(in_sight, bitorder="little").view("<i8")
+    own_x, tile_x, offset_y, bit_x = np.ix_(bit, tile, np.arange(2 * far + 1), bit)
+    ranks = rank_at[offset_y * (2 * far + 1) + tile_x + bit_x - own_x + far].ravel()
 
     dx, dy, distance = dx[order], dy[order], distance[order]
     slots = np.column_stack([dx / radius, dy / radius, distance / radius, np.ones(len(order))])
@@ -118,7 +120,8 @@ def find_nearest(best: Any, tiles: Array, marks: Array, grid: Grid, view: View, 
         for column in range(side):
             tile = unsigned(corner + row * (grid.pitch >> 3) + column)
             bits = tiles[tile] & view.discs[unsigned(disc)]
-            pending[top], pending[top + 1] = bits, disc * 64
+            strip = ((x & 7) * side + column) * (8 * side + 7) + 8 * row + 7 - (y & 7)
+            pending[top], pending[top + 1] = bits, 8 * strip
             top += 2 * (bits != 0)
             total += count_bits(bits)
             disc += 1

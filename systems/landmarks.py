@@ -77,7 +77,8 @@ def index_landmarks(
 ) -> bool:
     """Bring the flagged `worlds` up to date, and flag in `changed` those whose cells differ.
 
-    `fresh` is room for one world's tiles. Returns whether two landmarks share a cell.
+    An empty `present` stands for all. `fresh` is room for one world's tiles.
+    Returns whether two landmarks share a cell.
     """
     stacked = False
     for world in range(len(worlds)):
@@ -85,7 +86,7 @@ def index_landmarks(
             continue
         fresh[:] = 0
         for row in range(starts[world + 1] - 1, starts[world] - 1, -1):  # the oldest ends on top
-            if present[row]:
+            if len(present) == 0 or present[row]:
                 x, y = position[row].x, position[row].y
                 tile, bit = tile_at(grid, 0, x, y), 1 << bit_at(x, y)
                 stacked |= (fresh[tile] & bit) != 0

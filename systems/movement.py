@@ -58,6 +58,12 @@ def can_pay(need: float, cost: float) -> bool:
 
 
 @lean_kernel
+def step_cost(ground: int, costs: Any) -> float:
+    rough = (ground & ROUGH) // ROUGH
+    return float(costs.land_cost * (1 - rough) + costs.rough_cost * rough)
+
+
+@lean_kernel
 def _move(
     start: int,
     stop: int,
@@ -73,14 +79,15 @@ def _move(
 ) -> None:
     # Written as arithmetic, because a branch on the action would be mispredicted half the time.
     for row in range(unsigned(start), unsigned(stop)):
-        step, costs = steps[unsigned(action[row].code + 1)], settings[unsigned32(worlds[row])]
+        index, costs = action[row].code + 1, settings[unsigned32(worlds[row])]
+        step = steps[unsigned(index)]
         target, energy = unsigned32(crowd.seats[row].cell + step.cells), needs[row].energy
         prefetch(crowd.firsts, target)  # the agents are indexed next
-        rough = (ground[target] & ROUGH) // ROUGH
-        cost = costs.land_cost * (1 - rough) + costs.rough_cost * rough
+        cost = step_cost(ground[target], costs)
         wants = step.is_move & (not turn[row].handled)
         goes = wants & ((ground[target] & BLOCKED) == 0) & can_pay(energy, cost)
-        position[row].x += step.dx * goes
-        position[row].y += step.dy * goes
+        taken = steps[unsigned(index * goes)]  # the first is no step
+        position[row].x += taken.dx
+        position[row].y += taken.dy
         needs[row].energy = clamped(energy - cost * goes)
         action[row].failed |= wants & (not goes)

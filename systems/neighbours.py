@@ -126,15 +126,18 @@ def _compare_all(
                 store_lanes(best, slot * LANES, min(held, key))
                 key = max(held, key)
         in_use = (1 << lanes) - 1
-        for slot in range(nearest):
-            seeing = lane_bits(load_lanes(best, slot * LANES, LANES) < beyond) & in_use
+        for four in range(0, nearest, 4):  # one loop for four slots has one exit to mispredict
+            seeing = 0
+            for slot in range(four, min(four + 4, nearest)):
+                found = lane_bits(load_lanes(best, slot * LANES, LANES) < beyond) & in_use
+                seeing |= found << (slot - four) * LANES
             while seeing:
-                lane = trailing_zeros(seeing)
+                place = four * LANES + trailing_zeros(seeing)
                 seeing &= seeing - 1
-                me, other = first + lane, best[slot * LANES + lane] & FIELD
+                me, other = first + (place & LANES - 1), best[place] & FIELD
                 dy, dx = middle + ys[other] - ys[me], middle + xs[other] - xs[me]
                 rank = view.by_offset[unsigned(dy), unsigned(dx)]
-                _meet(out, people, rows[me], slot, rows[other], rank)
+                _meet(out, people, rows[me], place // LANES, rows[other], rank)
 
 
 @lean_kernel

@@ -82,9 +82,13 @@ def _live(
 ) -> None:
     if start == stop:
         return
-    for world in range(worlds[start], worlds[stop - 1] + 1):
-        fade = np.float32(settings[world].emotion_fade)
-        rows = max(start, starts[world]), min(stop, starts[world + 1])
+    world, last = worlds[start], worlds[stop - 1]
+    while world <= last:  # one vectorised loop for each run of worlds that fade alike
+        first, fade = world, np.float32(settings[world].emotion_fade)
+        while world <= last and np.float32(settings[world].emotion_fade) == fade:
+            world += 1
+        world = max(world, first + 1)  # NaN equals nothing
+        rows = max(start, starts[first]), min(stop, starts[world])
         for index in range(unsigned(5 * rows[0]), unsigned(5 * rows[1])):
             faded = every_emotion[index] - fade
             every_emotion[index] = faded if faded > np.float32(FADED) else np.float32(0)

@@ -11,11 +11,13 @@ from ..engine.launch import Launch
 from ..engine.random import purpose, uniform
 from ..engine.table import WORLD, Table
 from ..engine.world import World
-from .crowd import fill_nearest_adjacent, make_crowd, seat_agents, seats_are_current, vacate
+from .crowd import Crowd, fill_nearest_adjacent, make_crowd, seat_agents, seats_are_current, vacate
 from .grid import Grid, cell_at, make_grid, make_view
 from .landmarks import Landmarks, index_landmarks, make_landmarks
 
 BLOCKED, ROUGH, SHORE = 1, 2, 4  # bits of a `ground` cell; SHORE is adjacent to water
+
+ALL = np.zeros(0, bool)  # in place of a flag per landmark: all are present
 
 
 class Space:
@@ -28,7 +30,7 @@ class Space:
         self.ground = np.full(world.count * grid.area, BLOCKED, np.uint8)
         self.food = make_landmarks(grid, world.count, perception.nearest)
         self.water = make_landmarks(grid, world.count, perception.nearest)
-        self.crowd = make_crowd(len(self.ground), 0)
+        self._crowd = make_crowd(len(self.ground), 0)
         self._seat_agents = Launch(seat_agents, self._seating)
         self.food_is_stacked = False  # only a mod can do that; the top item hides the others
         self._world = world
@@ -40,6 +42,13 @@ class Space:
         self._epochs = np.full(world.count, -1)
         self._layers_seen: dict[str, Array] = {}
         world.watchers.append(self._update)
+
+    @property
+    def crowd(self) -> Crowd:
+        """Who is on each cell. During a reset it is built only if somebody asks."""
+        if self._world.resetting:
+            self._update_crowd()
+        return self._crowd
 
     def passable(self) -> Array:
         """Where an agent can stand: bool [worlds, height, width]."""
@@ -79,7 +88,15 @@ class Space:
 
     def index_agents(self) -> None:
         """For a system that has moved agents through `Table.raw`."""
-        self._seat_agents(self._world, self._world.count)
+        world, agents = self._world, self._world.agents
+        if self._rows_moved(agents):
+            if len(self._crowd.seats) == agents.capacity:
+                vacate(self._crowd, 0, self._seated)
+            else:
+                self._crowd = make_crowd(len(self.ground), agents.capacity)
+                world.reallocated()
+            self._seated = len(agents)
+        self._seat_agents(world, world.count)
 
     def index_ground(self, worlds: Array) -> None:
         """For a system that has changed the terrain of `worlds` through `World.raw_layers`."""
@@ -99,25 +116,14 @@ class Space:
 
     def _update(self) -> None:
         world = self._world
-        agents, food, water = world.agents, world.tables["food"], world.tables["water"]
-        if self._rows_moved(agents):
-            if len(self.crowd.seats) == agents.capacity:
-                vacate(self.crowd, 0, self._seated)
-            else:
-                self.crowd = make_crowd(len(self.ground), agents.capacity)
-                world.reallocated()
-            self._seated = len(agents)
-            self.index_agents()
-        elif Position in agents.lent and not seats_are_current(
-            self.crowd, self.grid, agents.world, agents.raw[Position]
-        ):
-            self.index_agents()
+        food, water = world.tables["food"], world.tables["water"]
+        if not world.resetting:  # a reset changes the agents several times, and settles at its end
+            self._update_crowd()
         if self._rows_moved(food) | (lent := not food.lent.isdisjoint((Position, Food))):
             self.index_food(everywhere=lent)
         stale = None
         if self._rows_moved(water) | (lent := Position in water.lent):
-            every = np.ones(len(water), bool)
-            stale = self._index(water, self.water, every, lent)[0] | (self._epochs != world.epochs)
+            stale = self._index(water, self.water, ALL, lent)[0] | (self._epochs != world.epochs)
             self._epochs[:] = world.epochs
         if world.lent_layers:
             for name in world.lent_layers.intersection(("terrain", *self._blockers)):
@@ -126,9 +132,17 @@ class Space:
         if stale is not None and stale.any():
             self.index_ground(np.flatnonzero(stale))
 
+    def _update_crowd(self) -> None:
+        agents = self._world.agents
+        if self._versions[agents.kind] != agents.version or (
+            Position in agents.lent
+            and not seats_are_current(self._crowd, self.grid, agents.world, agents.raw[Position])
+        ):
+            self.index_agents()
+
     def _seating(self, world: World) -> tuple[Any, ...]:
         columns = world.agents.storage
-        return self.crowd, self.grid, world.agents.starts, columns[WORLD], columns[Position]
+        return self._crowd, self.grid, world.agents.starts, columns[WORLD], columns[Position]
 
     def _rows_moved(self, table: Table) -> bool:
         seen, self._versions[table.kind] = self._versions[table.kind], table.version

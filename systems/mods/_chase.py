@@ -17,10 +17,10 @@ from ...engine.schema import Int8, Int16, Int32
 from ...engine.table import ID
 from ...engine.world import Ending, World
 from ..grid import Grid, cell_at
-from ..movement import can_pay
+from ..movement import can_pay, step_cost
 from ..repertoire import Repertoire
 from ..rules import JOY, MOVES, STEP_X, STEP_Y
-from ..space import BLOCKED, ROUGH, Space
+from ..space import BLOCKED, Space
 from ..turn import clamped, lose_health
 
 SECTION = "predator_prey"
@@ -107,11 +107,6 @@ class Chase(System):
 def reach(runner: Any) -> int:
     """The most cells that an agent can go this tick."""
     return int(min(runner.speed, 1 + max(runner.stamina, 0)))
-
-
-@lean_kernel
-def _energy(ground: int, costs: Any) -> float:
-    return float(costs.rough_cost if ground & ROUGH else costs.land_cost)
 
 
 @lean_kernel
@@ -207,7 +202,7 @@ def _chase(
             for row in range(start, stop):
                 run = desk.runs[row]
                 there = ground[origin + run.cell + run.stride]
-                can = can_pay(herd.needs[row].energy, _energy(there, step_costs[world]))
+                can = can_pay(herd.needs[row].energy, step_cost(there, step_costs[world]))
                 can &= (there & BLOCKED) == 0
                 herd.action[row].failed |= (taken == 0) & (run.left > 0) & (not can)
                 run.left *= can
@@ -224,7 +219,7 @@ def _chase(
                 herd.position[row].x += STEPS[0, verb & 7] * goes
                 herd.position[row].y += STEPS[1, verb & 7] * goes
                 herd.runner[row].stamina -= goes & (taken > 0)
-                cost = _energy(ground[origin + run.cell], step_costs[world])
+                cost = step_cost(ground[origin + run.cell], step_costs[world])
                 herd.needs[row].energy = clamped(herd.needs[row].energy - cost * goes)
 
         if 0 < rules.captures <= captures[world].count:

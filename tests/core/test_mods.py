@@ -9,8 +9,10 @@ import pytest
 import terrarium
 from helpers import EXAMPLES, drawn, events_of
 from terrarium import ModError, Needs, Position, Scenario, TerrariumError
+from terrarium.engine.mod_source import built_in_mods
 from terrarium.scenarios.conformance import BrokenPromise, check_conformance
 from terrarium.scenarios.documents import bundled_names
+from terrarium.scenarios.scenario import MODS_PACKAGE
 
 MODS = EXAMPLES / "mods"
 NOOP = 11
@@ -32,6 +34,12 @@ def test_shipped_scenarios_keep_every_promise(source):
     ticks_done = []
     check_conformance(Scenario.load(source), 40, progress=ticks_done.append)
     assert ticks_done[-1] == 40
+
+
+def test_the_built_in_mods_load_together():
+    names = built_in_mods(MODS_PACKAGE).keys() - {"births"}
+    scenario = Scenario.load("survival", mods=sorted(names), overrides={"births.enabled": True})
+    assert {mod.name for mod in scenario.mods} == names
 
 
 def test_seasons_alternate_in_under_thirty_lines():

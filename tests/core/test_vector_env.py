@@ -60,6 +60,16 @@ def test_the_time_limit_truncates_and_hands_over_the_last_observation():
     assert observations[0, 0, 0] == 1 and env.batch.world.seed.tolist() == [1]
 
 
+def test_reused_buffers_hold_only_the_latest_final_observations():
+    scenario = drawn("AB", "AB", effects__attack_damage=1, end__extinct=["B"]).scenario
+    env = terrarium.vector_env(scenario, worlds=2, copy=False)
+    for ending in (0, 1):
+        actions = np.full((2, 2), NOOP)
+        actions[ending, 0] = 13
+        last = env.step(actions)[4]["final_observation"]
+        assert last[ending, 0, 2] == pytest.approx(0.98) and not last[1 - ending].any()
+
+
 def test_an_end_condition_terminates_the_survivors():
     scenario = drawn("AB", "AB", effects__attack_damage=1, end__extinct=["B"]).scenario
     *_, terminated, truncated, info = terrarium.vector_env(scenario).step([[13, NOOP]])
