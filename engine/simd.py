@@ -14,6 +14,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros as _trailing_zeros
 from numba.extending import intrinsic
 
 LANES = 16
+LOOK_AHEAD = 8  # rows to `prefetch` ahead of a loop: about as long as main memory takes to answer
 
 trailing_zeros: Callable[[Any], int] = _trailing_zeros
 

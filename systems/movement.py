@@ -10,7 +10,7 @@ from ..engine.jit import lean_kernel
 from ..engine.launch import Launch
 from ..engine.schedule import System
 from ..engine.settings import Changeable, Settings
-from ..engine.simd import prefetch
+from ..engine.simd import LOOK_AHEAD, prefetch
 from ..engine.table import WORLD
 from ..engine.world import World
 from .crowd import Crowd
@@ -83,6 +83,7 @@ def _move(
         step = steps[unsigned(index)]
         target, energy = unsigned32(crowd.seats[row].cell + step.cells), needs[row].energy
         prefetch(crowd.firsts, target)  # the agents are indexed next
+        prefetch(ground, crowd.seats[min(row + unsigned(2 * LOOK_AHEAD), unsigned(stop - 1))].cell)
         cost = step_cost(ground[target], costs)
         wants = step.is_move & (not turn[row].handled)
         goes = wants & ((ground[target] & BLOCKED) == 0) & can_pay(energy, cost)

@@ -11,7 +11,7 @@ import numpy as np
 from ..engine.arrays import Array, signed, unsigned, unsigned32
 from ..engine.jit import lean_kernel
 from ..engine.lanes import lane_bits, load_lanes, splat, store_lanes
-from ..engine.simd import LANES, on_stack, trailing_zeros
+from ..engine.simd import LANES, on_stack, prefetch, trailing_zeros
 from .crowd import Crowd, occupants
 from .grid import MAX_NEAREST, OWN_CELL, Grid, View
 
@@ -86,6 +86,18 @@ def _meet(out: Neighbours, people: People, row: Any, slot: int, other: Any, rank
         | _remembers(people.benefactors, row, people.ids[other]) << 2
         | _remembers(people.attackers, row, people.ids[other]) << 3
     ) << 4 * slot
+
+
+@lean_kernel
+def _fetch(out: Neighbours, people: People, row: int) -> None:
+    """Prefetch what `_meet` needs. In a large world, neighbours' rows lie far apart."""
+    prefetch(out.ranks, row * out.ranks.shape[1])
+    prefetch(out.ties, row)
+    prefetch(people.ids, row)
+    prefetch(people.team, row)
+    prefetch(people.parents, row)
+    prefetch(people.benefactors, row * people.benefactors.shape[1])
+    prefetch(people.attackers, row * people.attackers.shape[1])
 
 
 @lean_kernel
@@ -224,6 +236,8 @@ def find_neighbours(
                         tags[count] = (y << FIELD_BITS | x) << FIELD_BITS | count
                         count += (unsigned32(x) < span) & (unsigned32(y) < span)
                 if count <= MAX_CANDIDATES:
+                    for index in range(count if across * down > 1 else 0):
+                        _fetch(out, people, rows[index])
                     _compare_all(out, people, view, (rows, xs, ys, tags), end - start, count)
                 else:
                     for place in range(start, end):

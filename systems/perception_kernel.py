@@ -7,15 +7,24 @@ import numpy as np
 
 from ..engine.arrays import Array, signed, unsigned, unsigned32
 from ..engine.jit import lean_kernel
-from ..engine.simd import LANES, copy_four, copy_lanes, on_stack, prefetch, square_flags, store_bits
-from .grid import LAST_ADJACENT, MAX_NEAREST, OWN_CELL, Grid, View, cell_at
+from ..engine.simd import (
+    LANES,
+    LOOK_AHEAD,
+    copy_four,
+    copy_lanes,
+    on_stack,
+    prefetch,
+    square_flags,
+    store_bits,
+)
+from .grid import LAST_ADJACENT, MAX_NEAREST, OWN_CELL, Grid, View, cell_at, tile_at
 from .landmarks import Landmarks, nearest_landmarks
 from .movement import can_pay
 from .neighbours import Neighbours
 from .rules import CAN_ATTACK, CAN_DRINK, CAN_EAT, CAN_GIVE, CAN_MATE, MOVES, STEP_X, STEP_Y
 from .space import BLOCKED, ROUGH, SHORE
 
-LOOK_AHEAD = 6  # agents: about as long as main memory takes to answer
+LARGE_AREA = 2**18  # cells, beyond which a world's tiles are seldom in the cache
 
 # From a 3 × 3 patch as bits, row by row from (-1, -1), to the same cells in the order of the moves.
 _BY_MOVE = sum(
@@ -140,6 +149,11 @@ def perceive(
         there = cell_at(grid, bodies.worlds[soon], bodies.position[soon].x, bodies.position[soon].y)
         prefetch(water.memo, there * nearest)
         prefetch(food.memo, there * nearest)
+        if grid.area > LARGE_AREA:
+            x, y = bodies.position[soon].x, bodies.position[soon].y
+            for dy in (-8, 0, 8):
+                prefetch(food.tiles, tile_at(grid, bodies.worlds[soon], x, y + dy))
+                prefetch(water.tiles, tile_at(grid, bodies.worlds[soon], x, y + dy))
         for line in range(side):
             prefetch(ground, there + (line - side // 2) * grid.pitch)
         if at.needs >= 0:
