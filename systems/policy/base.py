@@ -1,7 +1,7 @@
 """The interface between a world and whatever decides for its agents."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...engine.arrays import Array
 from ...engine.errors import TerrariumError
@@ -16,6 +16,8 @@ class Interface:
     actions: tuple[str, ...]  # all the scenario's, by code
     permitted: tuple[int, ...]  # the codes of those its group has
     observation_size: int
+    # For the blocks that hold offsets, the cells that an offset of 1 stands for.
+    scales: dict[str, float] = field(default_factory=dict)
 
     def require(self, policy: str, blocks: Iterable[str] = (), actions: Iterable[str] = ()) -> None:
         """Refuse a world that lacks any of these observation blocks or actions."""

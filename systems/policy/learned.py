@@ -153,6 +153,11 @@ def _misfits(card: Card, interface: Interface) -> list[str]:
         elif span.stop - span.start != size and name != "previous_action":
             now = span.stop - span.start
             problems.append(f"the observation block {name!r} has {now} values instead of {size}")
+        elif (then := card.scales.get(name)) and (scale := interface.scales.get(name)) != then:
+            problems.append(
+                f"the observation block {name!r} is scaled by a perception.radius of {scale} "
+                f"instead of {then} (to shorten sight, set a group's `sight`)"
+            )
     permitted = {interface.actions[code] for code in interface.permitted}
     for name in card.actions:
         if name not in (interface.actions if name in card.optional_actions else permitted):

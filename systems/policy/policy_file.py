@@ -39,6 +39,7 @@ class Card(Settings):
     # Those that some of the groups it was made for went without.
     optional_blocks: list[str] = Field(default=[])
     optional_actions: list[str] = Field(default=[])
+    scales: dict[str, float] = Field(default={})  # as in `Interface`
     width: Annotated[int, Field(ge=1, le=1024)] = 128
     acting: Acting = "sampled"
     training: dict[str, Any] = Field(default={})
@@ -56,6 +57,7 @@ class Card(Settings):
             previous_actions=list(names) if "previous_action" in spans else [],
             optional_blocks=[n for n in order if any(n not in g.blocks for g in groups)],
             optional_actions=[names[c] for c in codes if any(c not in g.permitted for g in groups)],
+            scales={name: scale for name, scale in groups[0].scales.items() if name in spans},
             **fields,
         )
 
@@ -140,7 +142,7 @@ class Weights:
     @property
     def hash(self) -> str:
         """Of everything that decides an action."""
-        digest = hashlib.sha256(self.card.model_dump_json(exclude={"training"}).encode())
+        digest = hashlib.sha256(self.card.model_dump_json(exclude={"training", "scales"}).encode())
         for name in self.card.shapes():
             digest.update(self.tensors[name].tobytes())
         return digest.hexdigest()[:32]
