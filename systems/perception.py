@@ -81,9 +81,7 @@ class Perception(System):
             senses.observation_buffer[senses.selection, span] = block
         for action, amend in world.blueprint.masks:
             _amend_mask(world, action, amend, self._layout.get("affordances"))
-        for group, span in world.service(Repertoire).blind_spots:
-            blind = senses.rows[world.agents.raw[Team]["group"] == group]
-            senses.observation_buffer[blind, span] = 0
+        senses.blank_blind_spots()
 
     def _neighbour_arguments(self, world: World) -> tuple[Any, ...]:
         agents, space = world.agents, world.service(Space)

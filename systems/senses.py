@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from ..components import Team
 from ..engine.arrays import Array
 from ..engine.world import World
+from .repertoire import Repertoire
 
 
 class Senses:
@@ -36,6 +38,12 @@ class Senses:
     def selection(self) -> Array | slice:
         """`rows`, as a slice where it can be one, so that indexing with it does not copy."""
         return self.rows if self._placed else slice(len(self._world.agents))
+
+    def blank_blind_spots(self) -> None:
+        """Zero the blocks that each group goes without. Call it after writing any block."""
+        world = self._world
+        for group, span in world.service(Repertoire).blind_spots:
+            self.observation_buffer[self.rows[world.agents.raw[Team]["group"] == group], span] = 0
 
     def place(self, observations: Array, masks: Array, rows: Array) -> None:
         """Write into a caller's buffers from now on; it must keep `rows` within them."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...components import Position, Sight, Team
+from ...components import Position, Sight
 from ...engine.arrays import Array
 from ...engine.blueprint import Blueprint
 from ...engine.jit import kernel, lean_kernel
@@ -14,7 +14,6 @@ from ...engine.launch import Launch
 from ...engine.mod import Mod
 from ...engine.schedule import System
 from ...engine.world import World
-from ..repertoire import Repertoire
 from ..senses import Senses
 from ..space import Space
 from ._chase import SECTION, Runner, Species
@@ -72,9 +71,7 @@ class Sighting(System):
         for write in self._writers:
             write(world, world.count)
         senses = world.service(Senses)
-        for group, span in world.service(Repertoire).blind_spots:
-            blind = senses.rows[world.agents.raw[Team]["group"] == group]
-            senses.observation_buffer[blind, span] = 0
+        senses.blank_blind_spots()
 
 
 def _arguments(name: str, world: World) -> tuple[Any, ...]:
