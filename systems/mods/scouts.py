@@ -13,7 +13,7 @@ from ...engine.random import below, purpose
 from ...engine.world import World
 from ..grid import Grid, cell_at
 from ..space import Space
-from ._carrying import CARRIED
+from .inventory.deeds import CARRIED
 
 FIRST_DRAW, NEXT_DRAW = purpose("first cache"), purpose("next cache")
 HIDDEN = -2  # as Food.returns_at, so that the default rules leave the item away

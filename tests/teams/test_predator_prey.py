@@ -6,8 +6,8 @@ from scipy import ndimage
 
 import terrarium
 from helpers import events_of
-from terrarium import Batch, Needs, Position, Scenario, Simulation, TerrariumError
-from terrarium.systems.mods.predator_prey import Runner, look_of
+from terrarium import Batch, Needs, Position, Runner, Scenario, Simulation, TerrariumError
+from terrarium.systems.mods.predator_prey import look_of
 
 TYPES = {"P": "predator", "Q": "predator", "r": "prey", "s": "prey", "O": "other"}
 

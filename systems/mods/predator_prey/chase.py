@@ -6,22 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...components import Action, Needs, Position, Reward, Turn
-from ...engine.arrays import Array, copy_rows
-from ...engine.events import write_event
-from ...engine.history import EVENT
-from ...engine.jit import lean_kernel
-from ...engine.launch import Launch
-from ...engine.schedule import System
-from ...engine.schema import Int8, Int16, Int32
-from ...engine.table import ID
-from ...engine.world import Ending, World
-from ..grid import Grid, cell_at
-from ..movement import can_pay, step_cost
-from ..repertoire import Repertoire
-from ..rules import JOY, MOVES, STEP_X, STEP_Y
-from ..space import BLOCKED, Space
-from ..turn import clamped, lose_health
+from ....components import Action, Needs, Position, Reward, Turn
+from ....engine.arrays import Array, copy_rows
+from ....engine.events import write_event
+from ....engine.history import EVENT
+from ....engine.jit import lean_kernel
+from ....engine.launch import Launch
+from ....engine.schedule import System
+from ....engine.schema import Int8, Int16, Int32
+from ....engine.table import ID
+from ....engine.world import Ending, World
+from ...grid import Grid, cell_at
+from ...movement import can_pay, step_cost
+from ...repertoire import Repertoire
+from ...rules import JOY, MOVES, STEP_X, STEP_Y
+from ...space import BLOCKED, Space
+from ...turn import clamped, lose_health
 
 SECTION = "predator_prey"
 STEPS = np.array([STEP_X, STEP_Y])

@@ -8,13 +8,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from ...components import Genome
-from ...engine.arrays import Array
-from ...engine.errors import TerrariumError
-from ...engine.mod import Mod
-from ...engine.settings import FromFile, Settings
-from ...engine.world import World
-from ..rules import Share
+from ....components import Genome
+from ....engine.arrays import Array
+from ....engine.errors import TerrariumError
+from ....engine.mod import Mod
+from ....engine.settings import FromFile, Settings
+from ....engine.world import World
+from ...rules import Share
 
 MAX_FILE_BYTES = 200_000_000
 HOW_TO_EXPORT = "Write it with `terrarium export RUN.replay --tick last -o FILE.csv`."

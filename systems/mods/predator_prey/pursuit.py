@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...components import Position
-from ...engine.arrays import Array
-from ...engine.jit import kernel, lean_kernel
-from ...engine.random import purpose, uniform
-from ..grid import Grid, cell_at
-from ..policy.base import Interface, Percepts, Policy
-from ..policy.scripted import TIRED, Forager
-from ..rules import MOVES, STEP_X, STEP_Y, Verb
-from ..space import BLOCKED, Space
-from ._chase import Runner, reach
-from ._sighting import SLOT, offset_scale
+from ....components import Position
+from ....engine.arrays import Array
+from ....engine.jit import kernel, lean_kernel
+from ....engine.random import purpose, uniform
+from ...grid import Grid, cell_at
+from ...policy.base import Interface, Percepts, Policy
+from ...policy.scripted import TIRED, Forager
+from ...rules import MOVES, STEP_X, STEP_Y, Verb
+from ...space import BLOCKED, Space
+from .chase import Runner, reach
+from .sighting import SLOT, offset_scale
 
 TIE_DRAW = purpose("pursuit")
 ALARM = 3  # an evader flees from a predator this many steps away, and otherwise saves stamina

@@ -8,22 +8,22 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from ...components import Position, Team, Terrain
-from ...engine.arrays import Array
-from ...engine.blueprint import SHAPES, Look
-from ...engine.errors import TerrariumError
-from ...engine.jit import kernel, lean_kernel
-from ...engine.mod import Mod
-from ...engine.random import below, purpose
-from ...engine.settings import Changeable, Settings
-from ...engine.world import World
-from ..death import Weight
-from ..grid import Grid, cell_at
-from ..rules import Share
-from ..space import BLOCKED, Space
-from ._chase import SECTION, Captures, Chase, Runner, Species
-from ._pursuit import Chaser, Evader, Hunter, Wary
-from ._sighting import declare_blocks
+from ....components import Position, Team, Terrain
+from ....engine.arrays import Array
+from ....engine.blueprint import SHAPES, Look
+from ....engine.errors import TerrariumError
+from ....engine.jit import kernel, lean_kernel
+from ....engine.mod import Mod
+from ....engine.random import below, purpose
+from ....engine.settings import Changeable, Settings
+from ....engine.world import World
+from ...death import Weight
+from ...grid import Grid, cell_at
+from ...rules import Share
+from ...space import BLOCKED, Space
+from .chase import SECTION, Captures, Chase, Runner, Species
+from .pursuit import Chaser, Evader, Hunter, Wary
+from .sighting import declare_blocks
 
 DEFAULTS = {
     "predator": {"speed": 1, "policy": "chaser"},

@@ -6,21 +6,21 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from ...components import Genome, Needs, Sight, Turn
-from ...engine.arrays import Array
-from ...engine.jit import lean_kernel
-from ...engine.launch import Launch
-from ...engine.mod import Mod
-from ...engine.schedule import System
-from ...engine.schema import Float32
-from ...engine.settings import Changeable, Settings
-from ...engine.table import WORLD
-from ...engine.world import World
-from ..rules import Share
-from ..turn import lose_health
-from ._breeder import add_breeder
-from ._genomes import add_founder_genomes
-from .births import Fertility, Lineage, Ticks
+from ....components import Genome, Needs, Sight, Turn
+from ....engine.arrays import Array
+from ....engine.jit import lean_kernel
+from ....engine.launch import Launch
+from ....engine.mod import Mod
+from ....engine.schedule import System
+from ....engine.schema import Float32
+from ....engine.settings import Changeable, Settings
+from ....engine.table import WORLD
+from ....engine.world import World
+from ...rules import Share
+from ...turn import lose_health
+from ..births import Fertility, Lineage, Ticks
+from .breeder import add_breeder
+from .genomes import add_founder_genomes
 
 AVERAGE_GENE = 0.5
 LAST_TICK = 2**31 - 1

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ...engine.arrays import Array
-from ...engine.jit import lean_kernel
+from ....engine.arrays import Array
+from ....engine.jit import lean_kernel
 
 
 class Herd(NamedTuple):

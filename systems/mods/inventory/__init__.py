@@ -6,19 +6,19 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from ...components import Action, Benefactors, Food, Needs, Position, Turn
-from ...engine.arrays import Array
-from ...engine.blueprint import Look
-from ...engine.history import EVENT
-from ...engine.launch import Launch
-from ...engine.mod import Mod
-from ...engine.schema import Int8, Int32
-from ...engine.settings import Settings
-from ...engine.table import ID, WORLD, Rows
-from ...engine.world import World
-from ..space import Space
-from ._carrying import CARRIED, Carriers, Deed, Items, Log, carry_out, flag_possible
-from ._order import in_seeded_order
+from ....components import Action, Benefactors, Food, Needs, Position, Turn
+from ....engine.arrays import Array
+from ....engine.blueprint import Look
+from ....engine.history import EVENT
+from ....engine.launch import Launch
+from ....engine.mod import Mod
+from ....engine.schema import Int8, Int32
+from ....engine.settings import Settings
+from ....engine.table import ID, WORLD, Rows
+from ....engine.world import World
+from ...space import Space
+from .._order import in_seeded_order
+from .deeds import CARRIED, Carriers, Deed, Items, Log, carry_out, flag_possible
 
 
 class InventorySettings(Settings):

@@ -6,12 +6,12 @@ breadth-first search is four shifts.
 
 import numpy as np
 
-from ...engine.arrays import Array
-from ...engine.jit import kernel, lean_kernel
-from ..grid import Grid, cell_at
-from ..space import BLOCKED
-from ._chase import Species
-from ._herd import Herd, Sheet, start_of
+from ....engine.arrays import Array
+from ....engine.jit import kernel, lean_kernel
+from ...grid import Grid, cell_at
+from ...space import BLOCKED
+from .chase import Species
+from .herd import Herd, Sheet, start_of
 
 TRAIL_SIZE = 5  # whether E, N, W and S each lead towards the nearest rival; the path's length
 LOW_BITS = 0x0101010101010101

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from ...components import Sight
-from ...engine.arrays import Array
-from ...engine.errors import TerrariumError
-from ...engine.jit import lean_kernel
-from ...engine.mod import Mod
-from ...engine.world import World
-from ..policy.base import Interface, Percepts
-from ..policy.scripted import TIRED, Forager
-from ..rules import CAN_MATE, MOVES, STEP_X, STEP_Y, Verb
-from ._finder import Finder
-from .births import fertile
+from ....components import Sight
+from ....engine.arrays import Array
+from ....engine.errors import TerrariumError
+from ....engine.jit import lean_kernel
+from ....engine.mod import Mod
+from ....engine.world import World
+from ...policy.base import Interface, Percepts
+from ...policy.scripted import TIRED, Forager
+from ...rules import CAN_MATE, MOVES, STEP_X, STEP_Y, Verb
+from .._finder import Finder
+from ..births import fertile
 
 THIRSTY = 0.5  # under this, water comes before courting
 _HEADINGS = np.array([STEP_X, STEP_Y]) / np.sqrt(np.square([STEP_X, STEP_Y]).sum(axis=0))

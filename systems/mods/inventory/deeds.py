@@ -7,15 +7,15 @@ an item in the tick in which they got it, and a cell changes at most once a tick
 from enum import IntEnum
 from typing import NamedTuple
 
-from ...engine.arrays import Array
-from ...engine.events import write_event
-from ...engine.jit import lean_kernel
-from ...engine.table import row_of
-from ..crowd import Crowd, nearest_adjacent
-from ..grid import View
-from ..resolve import remember
-from ..rules import ANGER, JOY, Event
-from ..turn import clamped
+from ....engine.arrays import Array
+from ....engine.events import write_event
+from ....engine.jit import lean_kernel
+from ....engine.table import row_of
+from ...crowd import Crowd, nearest_adjacent
+from ...grid import View
+from ...resolve import remember
+from ...rules import ANGER, JOY, Event
+from ...turn import clamped
 
 CARRIED = -1  # as Food.returns_at, so that nothing brings the item back meanwhile
 

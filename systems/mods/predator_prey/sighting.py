@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ...components import Position, Sight
-from ...engine.arrays import Array
-from ...engine.blueprint import Blueprint
-from ...engine.jit import kernel, lean_kernel
-from ...engine.launch import Launch
-from ...engine.mod import Mod
-from ...engine.schedule import System
-from ...engine.world import World
-from ..senses import Senses
-from ..space import Space
-from ._chase import SECTION, Runner, Species
-from ._herd import Herd, Sheet, start_of
-from ._trail import TRAIL_SIZE, write_trails
+from ....components import Position, Sight
+from ....engine.arrays import Array
+from ....engine.blueprint import Blueprint
+from ....engine.jit import kernel, lean_kernel
+from ....engine.launch import Launch
+from ....engine.mod import Mod
+from ....engine.schedule import System
+from ....engine.world import World
+from ...senses import Senses
+from ...space import Space
+from .chase import SECTION, Runner, Species
+from .herd import Herd, Sheet, start_of
+from .trail import TRAIL_SIZE, write_trails
 
 BLOCKS = {Species.PREDATOR: "predators", Species.PREY: "prey", Species.OTHER: "others"}
 # Floats for each agent seen: (dx, dy) over the scale, then over CLOSE and over 1, each kept within
