@@ -58,15 +58,15 @@ from .scenario_environment import ScenarioEnvironment as ScenarioEnvironment
 from .scenarios.batch import Batch as Batch
 from .scenarios.scenario import Scenario as Scenario
 from .systems.birth import spawn_agents as spawn_agents
-from .systems.mods._breeder import Breeder as Breeder
-from .systems.mods._chase import Runner as Runner
 from .systems.mods.births import Fertility as Fertility
 from .systems.mods.births import Lineage as Lineage
 from .systems.mods.commons import Appetite as Appetite
 from .systems.mods.evolution import Body as Body
+from .systems.mods.evolution.breeder import Breeder as Breeder
 from .systems.mods.groups import AgentGroup as AgentGroup
 from .systems.mods.groups import reward_groups as reward_groups
 from .systems.mods.inventory import Inventory as Inventory
+from .systems.mods.predator_prey.chase import Runner as Runner
 from .systems.mods.signals import Signal as Signal
 from .systems.policy.base import Interface as Interface
 from .systems.policy.base import Percepts as Percepts

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import event
+from numba.core.caching import IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,9 +44,37 @@ def _compile(function: Function, **options: Any) -> Function:
     try:
         with contextlib.suppress(RuntimeError):  # no folder is writable, so it compiles each time
             compiled.enable_caching()
+            compiled._cache._cache_file = _Shelf(compiled._cache)
     finally:
         numba.config.CACHE_DIR = usual_folder
     return cast(Function, compiled)
+
+
+class _Shelf:
+    """Keeps each signature of a kernel in files of its own.
+
+    Numba lists them all in one pickle, where a class of one mod would be imported by every run,
+    and break it once the class had gone.
+    """
+
+    def __init__(self, cache: Any) -> None:
+        self._folder, self._name = cache.cache_path, cache._impl.filename_base
+        self._stamp = cache._impl.locator.get_source_stamp()
+
+    def load(self, key: Any) -> Any:
+        try:
+            return self._files(key).load(key)
+        except (AttributeError, ImportError):  # a class of the same name has moved
+            self._files(key).flush()
+            return None
+
+    def save(self, key: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # on a full disk it compiles again next time
+            self._files(key).save(key, data)
+
+    def _files(self, key: Any) -> Any:
+        signature = hashlib.sha256(repr(key).encode()).hexdigest()[:8]
+        return IndexDataCacheFile(self._folder, f"{self._name}.{signature}", self._stamp)
 
 
 def _fingerprint(function: Callable[..., Any]) -> str:

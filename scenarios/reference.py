@@ -77,8 +77,8 @@ class Catalogue:
 
 
 def _mod_of(model: type[Settings]) -> str:
-    package, _, module = model.__module__.rpartition(".")
-    return module.strip("_").replace("_", "-") if package == MODS_PACKAGE else ""
+    inside = model.__module__.partition(f"{MODS_PACKAGE}.")[2]
+    return inside.partition(".")[0].replace("_", "-")
 
 
 def _schema(model: Any) -> dict[str, Any]:
