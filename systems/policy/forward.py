@@ -10,16 +10,15 @@ import numpy as np
 
 from ...engine.arrays import Array
 from ...engine.jit import kernel, lean_kernel
-from ...engine.simd import LANES
-from .policy_file import Weights
-from .tiles import linear, pack
+from .linear import NARROW, linear, pack, rows_of
+from .policy_file import FILM_WIDTH, Weights
 
 CHUNK = 32  # agents whose activations stay in the fastest cache together
 ZERO, ONE = np.float32(0), np.float32(1)  # Numba would widen the sums for plain numbers
 
 
 class Layers(NamedTuple):
-    """Packed for `tiles.linear`. Without a genome, `genome` and `film` have no panels."""
+    """Packed for `linear`. Without a genome, `genome` and `film` have no panels."""
 
     first: Array
     second: Array
@@ -29,7 +28,7 @@ class Layers(NamedTuple):
 
 
 def pack_layers(weights: Weights) -> Layers:
-    tensors, absent = weights.tensors, np.zeros((0, 1, LANES), np.float32)
+    tensors, absent = weights.tensors, np.zeros((0, 1, NARROW), np.float32)
     return Layers(
         *(
             pack(tensors[f"{name}.weight"], tensors[f"{name}.bias"])
@@ -64,19 +63,18 @@ def score(
 ) -> None:
     """The network's outputs for `seen[rows[start:stop]][:, columns]`, into `out[start:stop]`."""
     features, width = layers.first.shape[1] - 1, layers.second.shape[1] - 1
-    inputs = np.zeros((CHUNK, features), np.float32)
-    genes = np.zeros((CHUNK, len(columns) - features), np.float32)
-    code = np.zeros((CHUNK, len(layers.genome) * LANES), np.float32)
-    film = np.zeros((CHUNK, 4 * width + LANES), np.float32)
-    first, second = np.zeros((2, CHUNK, len(layers.first) * LANES), np.float32)
-    scores = np.zeros((CHUNK, len(layers.head) * LANES), np.float32)
+    chunk = min(CHUNK, stop - start)
+    inputs, genes = rows_of(chunk, features), rows_of(chunk, len(columns) - features)
+    code, film = rows_of(chunk, FILM_WIDTH), rows_of(chunk, 4 * width)
+    first, second = rows_of(chunk, width), rows_of(chunk, width)
+    scores = rows_of(chunk, out.shape[1])
     for at in range(start, stop, CHUNK):
         count = min(CHUNK, stop - at)
         pick(inputs, seen, rows[at : at + count], columns[:features])
         pick(genes, seen, rows[at : at + count], columns[features:])
         linear(code, genes, layers.genome, count)
         for row in range(count):
-            for unit in range(code.shape[1]):
+            for unit in range(FILM_WIDTH):
                 code[row, unit] = max(code[row, unit], ZERO)
         linear(film, code, layers.film, count)
         linear(first, inputs, layers.first, count)
