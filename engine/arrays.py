@@ -26,3 +26,8 @@ def copy_rows(rows: Array) -> Array:
     copy = np.empty(rows.shape, rows.dtype)
     as_bytes(copy)[:] = as_bytes(rows)
     return copy
+
+
+def join_records(parts: list[Array]) -> Array:
+    """`np.concatenate`, without its walk through every field."""
+    return np.frombuffer(bytearray().join([part.tobytes() for part in parts]), parts[0].dtype)

@@ -18,7 +18,8 @@ class EventLog:
     def __init__(self, names: list[str], worlds: int) -> None:
         self.names = names
         self._worlds = np.arange(worlds)
-        self._parts: list[Array] = []
+        self._parts: list[bytes] = []
+        self._joined, self._parts_joined = NO_EVENTS, 0
 
     def code(self, name: str) -> int:
         """The value of the `kind` field for the event called `name`."""
@@ -36,20 +37,15 @@ class EventLog:
         self.extend(events)
 
     def extend(self, events: Array) -> None:
-        """Log EVENT records, which the caller gives up."""
+        """Log a copy of some EVENT records."""
         if len(events):
-            self._parts.append(np.ascontiguousarray(events))
-
-    def extend_copy(self, events: Array) -> None:
-        """Log EVENT records from a buffer that the caller will reuse."""
-        self._parts.append(np.frombuffer(bytearray(events.tobytes()), EVENT))
+            self._parts.append(events.tobytes())
 
     def all(self) -> Array:
-        if len(self._parts) > 1:
-            self._parts = [
-                np.concatenate([part.view(np.uint8) for part in self._parts]).view(EVENT)
-            ]
-        return self._parts[0] if self._parts else NO_EVENTS
+        if self._parts_joined != len(self._parts):
+            self._joined = np.frombuffer(bytearray().join(self._parts), EVENT)
+            self._parts_joined = len(self._parts)
+        return self._joined
 
     def named(self, name: str) -> Array:
         events = self.all()
@@ -57,6 +53,7 @@ class EventLog:
 
     def clear(self) -> None:
         self._parts.clear()
+        self._joined, self._parts_joined = NO_EVENTS, 0
 
 
 @lean_kernel

@@ -25,6 +25,15 @@ class Hook:
     function: Callable[..., Any]
     owner: object = None  # for a system, its processor
 
+    def run(self, world: "World") -> None:
+        """The same as calling it with no more arguments, but quicker: it happens all the time."""
+        if self.mod != CORE:
+            self(world)
+            return
+        self.function(world)
+        if world.unsettled:
+            world.settle()
+
     def __call__(self, world: "World", *arguments: Any, **keywords: Any) -> Any:
         """Call it, then apply its spawns and despawns and check what it wrote."""
         if self.mod == CORE:

@@ -79,7 +79,7 @@ class _Shelf:
 
 def _fingerprint(function: Callable[..., Any]) -> str:
     here = Path(__file__)
-    sources = [here.with_name(name) for name in ("jit.py", "simd.py", "lanes.py")]
+    sources = [here.with_name(name) for name in ("jit.py", "simd.py", "stencil.py")]
     sources.append(Path(function.__code__.co_filename))
     parts = [function.__module__, str(numba.config.BOUNDSCHECK), *map(_file_digest, sources)]
     for name, value in function.__globals__.items():

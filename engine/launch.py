@@ -19,19 +19,21 @@ class Launch:
     def __init__(self, kernel: Callable[..., Any], gather: "Callable[[World], tuple[Any, ...]]"):
         self._kernel, self._gather = kernel, gather
         self._generation: object = None
-        self._compiled = kernel
+        self._compiled, self._alone = kernel, True
         self._arguments: tuple[Any, ...] = ()
 
-    def __call__(self, world: "World", length: int) -> list[Any]:
-        """Run over range(length), on the world's threads; the result of each part."""
+    def __call__(self, world: "World", stop: int, start: int = 0) -> list[Any]:
+        """Run from `start` to before `stop`, on the world's threads; the result of each part."""
         if self._generation is not world.generation:
             self._bind(world)
-        if world.pool.threads == 1 or length == 1:
-            return [self._compiled(0, length, *self._arguments)]
-        return world.pool.run(self._compiled, length, len(world.agents), *self._arguments)
+        if self._alone or stop == 1:
+            return [self._compiled(start, stop, *self._arguments)]
+        return world.pool.run(
+            self._compiled, stop, len(world.agents), *self._arguments, start=start
+        )
 
     def _bind(self, world: "World") -> None:
         self._arguments = self._gather(world)
         kernel: Any = self._kernel
         self._compiled = kernel.compile(tuple(map(numba.typeof, (0, 0, *self._arguments))))
-        self._generation = world.generation
+        self._generation, self._alone = world.generation, world.pool.threads == 1

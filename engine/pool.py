@@ -19,15 +19,16 @@ class Pool:
         self._helpers = ThreadPoolExecutor(max(1, threads - 1), "terrarium")
 
     def run(
-        self, kernel: Callable[..., Result], length: int, rows: int, *arguments: Any
+        self, kernel: Callable[..., Result], stop: int, rows: int, *arguments: Any, start: int = 0
     ) -> list[Result]:
-        """Call `kernel(start, stop, *arguments)` over range(length); the results, in order.
+        """Call `kernel(start, stop, *arguments)` over parts of that range; the results, in order.
 
         `rows` measures the whole job, and decides whether splitting it pays.
         """
-        parts = min(self.threads, rows // MIN_ROWS_PER_THREAD, length)
+        parts = min(self.threads, rows // MIN_ROWS_PER_THREAD, stop - start)
         if parts <= 1:
-            return [kernel(0, length, *arguments)]
-        first, *others = pairwise(length * part // parts for part in range(parts + 1))
+            return [kernel(start, stop, *arguments)]
+        cuts = (start + (stop - start) * part // parts for part in range(parts + 1))
+        first, *others = pairwise(cuts)
         futures = [self._helpers.submit(kernel, *span, *arguments) for span in others]
         return [kernel(*first, *arguments), *(future.result() for future in futures)]

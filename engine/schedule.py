@@ -33,7 +33,7 @@ class Schedule:
         self._observers, self._decider = systems[:split], systems[split]
         self._actors = [*world.blueprint.hooks["tick"], *systems[split + 1 :]]
         # Calls one system. Profilers and checkers put their own function here.
-        self.call: Callable[[Hook, World], Any] = Hook.__call__
+        self.call: Callable[[Hook, World], Any] = Hook.run
         self.actions: Array = world.choices.copy()  # what each agent chose in the last tick
 
     def observe(self) -> None:

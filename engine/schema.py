@@ -5,6 +5,7 @@ import typing
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -46,7 +47,7 @@ class Column:
     def dtype(self) -> np.dtype[Any]:
         return self.default.dtype
 
-    @property
+    @cached_property
     def fields(self) -> tuple[str, ...]:
         """The dataclass's own fields."""
         names = self.dtype.names or ()

@@ -51,9 +51,16 @@ def masked(builder: Any, verb: str, vector: Any, result: Any, arguments: list[An
 
 
 @operation
-def count_bits(_: Any, bits: Any) -> Any:
-    """The number of ones in a 64-bit integer."""
-    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+def choose(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """`yes if condition else no` without a branch, for a condition that nobody could predict."""
+    kind = typing.unify_types(types.unliteral(yes), types.unliteral(no))
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        chosen = builder.select(*values)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return kind(types.boolean, kind, kind), emit
 
 
 @operation
@@ -63,9 +70,8 @@ def store_bits(_: Any, out: Any, at: Any, bits: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         array, offset, bits, count = values
         vector = ir.VectorType(context.get_data_type(out.dtype), LANES)
-        widen = builder.uitofp if out.dtype == types.float32 else builder.zext
         target = address(context, builder, out, array, offset, vector)
-        lanes = widen(_lanes_from_bits(builder, bits), vector)
+        lanes = builder.select(_lanes_from_bits(builder, bits), vector([1] * LANES), vector(None))
         arguments = [lanes, target, _INT32(1), first_lanes(builder, count)]
         masked(builder, "store", vector, ir.VoidType(), arguments)
 
@@ -101,29 +107,20 @@ def copy_four(_: Any, out: Any, at: Any, source: Any, start: Any) -> Any:
 
 
 @operation
-def square_flags(_: Any, cells: Any, at: Any, pitch: Any, side: Any, flag: Any) -> Any:
-    """A bit for each byte of a square that has `flag` set, row by row from the corner `at`.
-
-    `side` is a tuple whose length, at most 7, is the side. Eight bytes of each row are read.
-    """
+def holds(_: Any, source: Any, start: Any, count: Any, number: Any) -> Any:
+    """Whether `number` is among `count` (0 to LANES) elements of an int32 array."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        array, corner, step, _, wanted = values
-        rows = ir.VectorType(_INT64, 8)(None)
-        for row in range(len(side)):
-            start = builder.add(corner, builder.mul(step, _INT64(row)))
-            word = builder.load(address(context, builder, cells, array, start, _INT64), align=1)
-            rows = builder.insert_element(rows, word, _INT32(row))
-        places = [8 * row + column for row in range(len(side)) for column in range(len(side))]
-        order = ir.VectorType(_INT32, 64)(places + [63] * (64 - len(places)))
-        kind = ir.VectorType(ir.IntType(8), 64)
-        square = builder.shuffle_vector(builder.bitcast(rows, kind), kind(None), order)
-        flags = builder.insert_element(kind(None), wanted, _INT32(0))
-        flags = builder.shuffle_vector(flags, flags, ir.VectorType(_INT32, 64)(None))
-        hits = builder.icmp_unsigned("!=", builder.and_(square, flags), kind(None))
-        return builder.bitcast(hits, _INT64)
+        vector, mask = ir.VectorType(_INT32, LANES), first_lanes(builder, values[2])
+        origin = address(context, builder, source, values[0], values[1], vector)
+        lanes = masked(builder, "load", vector, vector, [origin, _INT32(1), mask, vector(None)])
+        wanted = builder.insert_element(vector(None), values[3], _INT32(0))
+        wanted = builder.shuffle_vector(wanted, wanted, vector(None))
+        hits = builder.and_(builder.icmp_unsigned("==", lanes, wanted), mask)
+        hits = builder.bitcast(hits, ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", hits, hits.type(0))
 
-    return types.int64(cells, types.int64, types.int64, side, types.uint8), emit
+    return types.boolean(source, types.int64, types.int64, types.int32), emit
 
 
 @operation

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import table_kernels
-from .arrays import Array, as_bytes
+from .arrays import Array, as_bytes, join_records
 from .errors import TerrariumError, unknown
 from .jit import lean_kernel
 from .schema import PRESENT, Column, Key, Storage
@@ -14,7 +14,6 @@ from .schema import PRESENT, Column, Key, Storage
 ID, WORLD = "id", "world"  # the keys of the two columns that every table has
 MAX_ENTITIES = 20_000_000  # of one kind, in one batch
 MAX_ID = 2**31 - 1
-_NOWHERE = np.zeros(0, np.uint8)
 
 
 class _Trimmed(dict[Key, Array]):
@@ -31,8 +30,9 @@ class _Trimmed(dict[Key, Array]):
 class Rows:
     """Entities outside their table, about to arrive or just gone. `rows[Needs]`, `rows["id"]`."""
 
-    def __init__(self, records: Array, columns: dict[Key, Column]) -> None:
-        self.records, self._columns = records, columns
+    def __init__(self, packed: Array, record: np.dtype[Any], columns: dict[Key, Column]) -> None:
+        self.packed = packed  # uint8: NumPy is slow to make, copy and join records
+        self.records, self._columns = np.frombuffer(packed, record), columns
 
     def __len__(self) -> int:
         return len(self.records)
@@ -66,13 +66,14 @@ class Table:
         self.starts = np.zeros(len(clock) + 1, np.int64)  # world w has rows starts[w]:starts[w + 1]
         self.version = 0  # grows whenever rows move
         self.revisions = np.zeros(len(clock), np.int64)  # the same, per world
+        self.unmoved_worlds = 0  # at the front of the batch, since an index last raised it
         self.removed: list[Rows] = []  # the last values of those despawned this tick
         self.capacity = 0
         self._clock = clock
         self._notify, self._on_reallocate = on_pending, on_reallocate
         self._arrivals: list[Array] = []
         self._departures: list[Array] = []
-        self._length = 0
+        self.length = 0
         self._add_columns(
             {key: Column(key, np.zeros(1, np.int32)) for key in (ID, WORLD)} | columns
         )
@@ -88,7 +89,7 @@ class Table:
         return self.raw[WORLD]
 
     def __len__(self) -> int:
-        return self._length
+        return self.length
 
     def __getitem__(self, component: Key) -> Array:
         """The column of `component`, to read or write: `agents[Needs]["thirst"] -= 0.1`."""
@@ -126,7 +127,7 @@ class Table:
         take their defaults. `ids` is for a caller that already has them from `take_ids`.
         """
         worlds = self._valid_worlds(worlds, np.size(worlds))
-        if self._length + len(worlds) > MAX_ENTITIES:
+        if self.length + len(worlds) > MAX_ENTITIES:
             raise TerrariumError(f"There would be over {MAX_ENTITIES:,} {self.kind} entities.")
         arrivals = self._defaults(len(worlds))
         for component in components:
@@ -135,33 +136,35 @@ class Table:
         arrivals[ID][:] = self.take_ids(worlds) if ids is None else ids
         if len(worlds):
             arrivals[WORLD][:] = worlds
-            self._arrivals.append(arrivals.records)
+            self._arrivals.append(arrivals.packed)
             self._notify()
         return arrivals[ID].copy()
 
     def take_ids(self, worlds: Any) -> Array:
         """A new id in each of `worlds`, for an entity that is about to be spawned."""
         worlds = self._valid_worlds(worlds, np.size(worlds))
-        if int(self._clock["next_id"].max()) + len(worlds) > MAX_ID:
-            raise TerrariumError(f"A world cannot create more than {MAX_ID:,} entities.")
         ids = np.empty(len(worlds), np.int32)
-        table_kernels.take_ids(ids, self._clock, worlds)
+        if not table_kernels.take_ids(ids, self._clock, worlds, MAX_ID):
+            raise TerrariumError(f"A world cannot create more than {MAX_ID:,} entities.")
         return ids
 
     def despawn(self, rows: Any) -> None:
         """Remove the entities at `rows`: row numbers, or a boolean per row."""
-        chosen = self.select(rows)
-        if len(chosen):
-            self._departures.append(chosen)
+        self.despawn_rows(self.select(rows))
+
+    def despawn_rows(self, rows: Array) -> None:
+        """The same, unchecked, for int64 row numbers that the caller gives up."""
+        if len(rows):
+            self._departures.append(rows)
             self._notify()
 
     def select(self, rows: Any) -> Array:
         """Row numbers, from anything that can index a column."""
-        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.shape == (self._length,):
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.shape == (self.length,):
             return rows.nonzero()[0]
-        if isinstance(rows, int | np.integer) and 0 <= rows < self._length:
+        if isinstance(rows, int | np.integer) and 0 <= rows < self.length:
             return np.array([rows], np.int64)
-        return np.atleast_1d(np.arange(self._length)[rows])
+        return np.atleast_1d(np.arange(self.length)[rows])
 
     def add_column(self, key: Key, column: Column) -> None:
         """Add a column to a table that is in use, or put one back to its default."""
@@ -175,8 +178,9 @@ class Table:
         rows = departures[0] if len(departures) == 1 else np.concatenate(departures)
         if len(rows) > 1 and not table_kernels.is_ascending(rows):
             rows = np.unique(rows)
-        gone = Rows(np.empty(len(rows), self._default.dtype), self.columns)
-        self._remove(rows, gone.records.view(np.uint8))
+        gone = self._rows(np.empty(len(rows) * self._default.itemsize, np.uint8))
+        first = table_kernels.remove_rows(*self._layout, rows, gone.packed)
+        self._rows_moved(first, self.length - len(rows))
         self.removed.append(gone)
         return gone
 
@@ -185,20 +189,14 @@ class Table:
         if not self._arrivals:
             return None
         parts, self._arrivals = self._arrivals, []
-        joined = parts[0] if len(parts) == 1 else np.concatenate([as_bytes(part) for part in parts])
-        return self._insert(Rows(joined.view(self._default.dtype).ravel(), self.columns))
+        return self._insert(self._rows(parts[0] if len(parts) == 1 else np.concatenate(parts)))
 
     def clear(self, worlds: Array) -> None:
-        """Empty `worlds` at once, leaving no trace in `removed`, and drop what was pending."""
+        """Empty ascending `worlds` with no trace in `removed`, and drop what was pending."""
         self._arrivals.clear()
         self._departures.clear()
-        worlds = np.sort(worlds)
-        counts = self.starts[worlds + 1] - self.starts[worlds]
-        if total := counts.sum():
-            rows = (self.starts[worlds + 1] - counts.cumsum()).repeat(counts) + np.arange(total)
-            self._remove(rows, _NOWHERE)
-        else:
-            self._resize(self._length)  # so that watchers still look at these worlds
+        table_kernels.empty_worlds(*self._layout, worlds)
+        self._rows_moved(int(worlds[0]) if len(worlds) else 0, int(self.starts[-1]))
 
     def fill(self, world: int, saved: dict[str, Array]) -> None:
         """Put the rows that `save` gave into a world that is empty."""
@@ -220,12 +218,14 @@ class Table:
 
     def save_removed(self, world: int) -> dict[str, Array]:
         """Like `save`, the state of one world's entities in `removed`; empty if there are none."""
-        parts = [gone.records[gone[WORLD] == world] for gone in self.removed]
-        if not any(map(len, parts)):
+        if not self.removed:
             return {}
-        records = np.concatenate(parts)
-        records = records[records[ID].argsort()]
-        return {name: records[name].copy() for name in self.save(world, Storage.STATE)}
+        records = join_records([gone.records for gone in self.removed])
+        if len(self._clock) > 1:
+            records = records[records[WORLD] == world]
+        if len(self.removed) > 1:
+            records = records[records[ID].argsort()]
+        return {name: records[name] for name in self._state_names} if len(records) else {}
 
     def check_bounds(self, keys: Any) -> None:
         """Refuse a value in the columns `keys` that would take a kernel out of an array."""
@@ -241,7 +241,7 @@ class Table:
 
     def _check(self, column: Column, records: Array, ids: Array) -> None:
         for name, (low, high) in column.bounds.items():
-            row = table_kernels.first_outside(records[name], low, high)
+            row = table_kernels.first_outside(records[name], int(low), int(high))
             if row >= 0:
                 raise TerrariumError(
                     f"{self.kind} {ids[row]} has {column.name}.{name} = {records[name][row]}. "
@@ -265,28 +265,23 @@ class Table:
         return valid
 
     def _defaults(self, count: int) -> Rows:
-        records = as_bytes(self._default).repeat(count, axis=0).view(self._default.dtype)
-        return Rows(records.ravel(), self.columns)
+        return self._rows(np.frombuffer(bytearray(self._default.tobytes()) * count, np.uint8))
 
-    def _remove(self, rows: Array, keep: Array) -> None:
-        table_kernels.recount(self.starts, self.revisions, self.storage[WORLD], rows, -1)
-        table_kernels.close_gaps(self._places, rows, self._length, keep)
-        self._resize(self._length - len(rows))
+    def _rows(self, packed: Array) -> Rows:
+        return Rows(packed, self._default.dtype, self.columns)
 
     def _insert(self, arrivals: Rows) -> Array:
         for key, column in self.columns.items():
             if column.bounds:
                 self._check(column, arrivals[key], arrivals[ID])
-        order = np.lexsort((arrivals[ID], arrivals[WORLD]))
-        # Ids only grow, so a newcomer's place is at the end of its world.
-        rows: Array = self.starts[arrivals[WORLD][order] + 1] + np.arange(len(order))
-        length = self._length + len(order)
+        worlds = arrivals[WORLD]
+        rows: Array = np.lexsort((arrivals[ID], worlds))  # their order, until they are in
+        length = self.length + len(rows)
         if length > self.capacity:
             self.capacity = length + length // 4
             self._reallocate()
-        table_kernels.open_gaps(self._places, rows, length, arrivals.records.view(np.uint8), order)
-        table_kernels.recount(self.starts, self.revisions, self.storage[WORLD], rows, +1)
-        self._resize(length)
+        first = table_kernels.insert_rows(*self._layout, arrivals.packed, worlds, rows)
+        self._rows_moved(first, length)
         return rows
 
     def _add_columns(self, columns: dict[Key, Column]) -> None:
@@ -297,22 +292,27 @@ class Table:
         self._default = np.empty(1, [(column.name, column.dtype) for column in every])
         for column in every:
             self._default[column.name] = column.default
+        self._state_names = [
+            column.name
+            for column in every
+            if column.storage is Storage.STATE and column.name != WORLD
+        ]
         self._reallocate()
 
     def _reallocate(self) -> None:
         for key, old in self.storage.items():
             if len(old) != self.capacity:
                 self.storage[key] = np.empty(self.capacity, old.dtype)
-                as_bytes(self.storage[key])[: self._length] = as_bytes(old[: self._length])
+                as_bytes(self.storage[key])[: self.length] = as_bytes(old[: self.length])
         # [column, (address, bytes per row)], so that one kernel call can move all of them.
-        self._places = np.array(
-            [(each.ctypes.data, each.itemsize) for each in self.storage.values()]
-        )
-        self._resize(self._length)
+        places = np.array([(each.ctypes.data, each.itemsize) for each in self.storage.values()])
+        self._layout = places, self.starts, self.revisions
+        self._rows_moved(0, self.length)
         self._on_reallocate()
 
-    def _resize(self, length: int) -> None:
-        self._length = length
+    def _rows_moved(self, first_world: int, length: int) -> None:
+        self.unmoved_worlds = min(self.unmoved_worlds, first_world)
+        self.length = length
         self.raw = _Trimmed(self.storage, length)
         self.version += 1
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, as_bytes
 from .blueprint import Blueprint
 from .errors import TerrariumError, unknown
 from .events import EventLog
@@ -50,6 +50,10 @@ class World:
         self.singletons = {
             key: column.default.repeat(count) for key, column in blueprint.singletons.items()
         }
+        self._singleton_bytes = [
+            (as_bytes(self.singletons[key]), as_bytes(column.default))
+            for key, column in blueprint.singletons.items()
+        ]
         self.clock = self.singletons[Clock]
         self.tick: Array = self.clock["tick"]  # [worlds]
         self.seed: Array = self.clock["seed"]
@@ -106,7 +110,8 @@ class World:
 
     def service(self, kind: type[Service]) -> Service:
         """The derived data of this type, such as the spatial index."""
-        return cast(Service, self._services[kind])
+        service: Service = self._services[kind]
+        return service
 
     def action_code(self, name: str) -> int:
         """The number of an action in this scenario, or -1 if the scenario leaves it out."""
@@ -187,12 +192,13 @@ class World:
 
     def wipe(self, worlds: Array) -> None:
         """Give `worlds` no entities, and default layers and singletons."""
+        worlds = np.sort(worlds)
         for table in self.tables.values():
             table.clear(worlds)
         for name, layer in self.blueprint.layers.items():
             self.raw_layers[name][worlds] = layer.default
-        for key, column in self.blueprint.singletons.items():
-            self.singletons[key][worlds] = column.default
+        for records, default in self._singleton_bytes:
+            records[worlds] = default
         self.epochs[worlds] += 1
         self.unsettled = True
 

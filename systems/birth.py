@@ -46,7 +46,7 @@ class Birth(System):
     def process(self, world: World) -> None:
         for start, stop in self._return_food(world, world.count):
             if stop > start:
-                world.events.extend_copy(self._events[start:stop])
+                world.events.extend(self._events[start:stop])
 
     def _arguments(self, world: World) -> tuple[Any, ...]:
         food, space = world.tables["food"], world.service(Space)

@@ -16,6 +16,7 @@ from ..engine.jit import lean_kernel
 from ..engine.launch import Launch
 from ..engine.schedule import System
 from ..engine.settings import Changeable, Settings
+from ..engine.simd import choose
 from ..engine.table import ID, WORLD, Rows
 from ..engine.world import World
 from .rules import TOLERANCE, Cause, Event
@@ -43,7 +44,10 @@ class Death(System):
     """Clamps the needs, pays the reward, and removes the agents whose health is 0."""
 
     def __init__(self) -> None:
-        self._settle = Launch(_settle, _arguments)
+        self._settle = Launch(_settle, self._arguments)
+        self._dead = np.empty(
+            0, np.int64
+        )  # each thread lists rows in the part that matches its own
 
     def process(self, world: World) -> None:
         agents = world.agents
@@ -53,18 +57,19 @@ class Death(System):
                 agents.raw[Reward]["own"] += earned
             except (TypeError, ValueError) as error:
                 raise blame(term.mod, f"reward {term.name!r}", error) from error
-        for deaths, broken in self._settle(world, len(agents)):
+        for start, stop, broken in self._settle(world, agents.length):
             if broken >= 0:
                 raise TerrariumError(
                     f"Agent {agents.ids[broken]} has a need or a reward that is not a number "
                     f"{world.describe_moment()}. `terrarium check` names the system that wrote it."
                 )
-            if deaths:
-                agents.despawn(agents.raw[Needs]["health"] == 0)
+            if stop > start:
+                agents.despawn_rows(self._dead[start:stop].copy())
 
-
-def _arguments(world: World) -> tuple[Any, ...]:
-    return *world.agents.stored(Needs, Emotions, Reward, Turn, WORLD), world.settings("reward")
+    def _arguments(self, world: World) -> tuple[Any, ...]:
+        self._dead = np.empty(world.agents.capacity, np.int64)
+        columns = world.agents.stored(Needs, Emotions, Reward, Turn, WORLD)
+        return *columns, world.settings("reward"), self._dead
 
 
 def log_deaths(world: World, gone: Rows) -> None:
@@ -93,23 +98,25 @@ def _settle(
     turns: Array,
     worlds: Array,
     settings: Array,
-) -> tuple[int, int]:
-    """Returns the number of deaths, and a row that holds NaN or -1."""
-    deaths = 0
+    dead: Array,
+) -> tuple[int, int, int]:
+    """Returns the span of `dead` that it filled, and a row that holds NaN or -1."""
+    listed = start
     for row in range(unsigned(start), unsigned(stop)):
         needs, turn, weights = all_needs[row], turns[row], settings[unsigned32(worlds[row])]
         everything = needs.hunger + needs.thirst + needs.energy + needs.health
         if not math.isfinite(everything + reward[row].own + reward[row].group):
-            return deaths, signed(row)
+            return start, listed, signed(row)
         needs.hunger, needs.thirst = clamped(needs.hunger), clamped(needs.thirst)
         needs.energy, needs.health = clamped(needs.energy), clamped(needs.health)
         earned = wellbeing(needs, weights) - turn.wellbeing
         hurt = (turn.total_loss > 0) | (needs.health < turn.health)
-        emotions[row].pain = max(emotions[row].pain, np.float32(hurt))
+        emotions[row].pain = max(emotions[row].pain, choose(hurt, np.float32(1), np.float32(0)))
         if needs.health == 0:
-            deaths += 1
+            dead[listed] = row
+            listed += 1
             earned += weights.death
             if turn.health - turn.total_loss > turn.largest_loss + TOLERANCE:
                 turn.cause = Cause.OTHER.value
         reward[row].own += earned
-    return deaths, -1
+    return start, listed, -1

@@ -1,7 +1,6 @@
-"""Cell numbering, and the search for the nearest marked cells.
+"""Cell numbering, sets of cells as bitmaps, and the search for the nearest cells of a set.
 
-Maps are padded, so that looking past the edge needs no test. A set of cells is a bitmap of 8 × 8
-tiles, an int64 each, so the 197 cells within 8 of an agent are found in 9 loads.
+Maps are padded, so that looking past the edge needs no test.
 """
 
 import math
@@ -9,16 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.arrays import Array, signed, unsigned
+from ..engine.arrays import Array, unsigned
 from ..engine.jit import lean_kernel
-from ..engine.simd import count_bits, on_stack, trailing_zeros
+from ..engine.stencil import SLACK, STRIP, Stencil, read_stencil, take_lowest
 
 MAX_RADIUS = 32
 MAX_NEAREST = 16
-PENDING_WORDS = 2 * (2 * MAX_RADIUS // 8 + 1) ** 2 + 2
 
 # Offsets from an agent are ranked from 1: nearest first, ties by dy, then dx.
 OWN_CELL, LAST_ORTHOGONAL, LAST_ADJACENT = 1, 5, 9
+
+# Searches take this many agents at a time, which lets the compiler put one in each vector lane.
+# Their results lie on the stack as [slot, SQUAD], flattened.
+SQUAD = 64
+SLOT_ROOM = MAX_NEAREST * SQUAD
+SIGHT_ROOM = ((2 * MAX_RADIUS + 1) ** 2 // 64 + 1) * SQUAD
 
 
 class Grid(NamedTuple):
@@ -27,21 +31,17 @@ class Grid(NamedTuple):
     width: int
     height: int
     pad: int  # cells on each side; a multiple of 8
-    pitch: int  # cells in a padded row; a multiple of 8
+    pitch: int  # cells in a padded row; a multiple of 16
+    rows: int  # in a padded world
     area: int  # cells in a padded world
 
 
 class View(NamedTuple):
     """Lookup tables for one radius of sight."""
 
-    # Two sizes given as the lengths of tuples, which makes them constants to the compiler.
-    nearest: tuple[int, ...]  # how many things of a sort are observed
-    tiles: tuple[int, ...]  # how many tiles an agent's sight can span
+    nearest: tuple[int, ...]  # as long as the things of a sort that are observed: so, a constant
     radius: float
     nothing: int  # the rank that stands for an empty slot: one past the last offset
-    by_offset: Array  # [dy + pad, dx + pad] -> rank
-    discs: Array  # [place within a tile, tile nearby] -> the cells in sight, flattened
-    ranks: Array  # [x within a tile, column of tiles, dy + pad + 7, bit's x] -> rank, flattened
     steps: Array  # rank -> the difference in cell number
     distances: Array  # rank -> distance, infinite for `nothing`
     slots: Array  # [rank, 4] -> the observation of something there, zero for `nothing`
@@ -49,40 +49,31 @@ class View(NamedTuple):
 
 def make_grid(width: int, height: int, radius: float) -> Grid:
     pad = 8 * math.ceil(radius / 8)
-    pitch, rows = (8 * math.ceil(side / 8) + 2 * pad for side in (width, height))
-    return Grid(width, height, pad, pitch, pitch * rows)
+    pitch, rows = STRIP * math.ceil(width / STRIP) + 2 * pad, height + 2 * pad
+    return Grid(width, height, pad, pitch, rows, pitch * rows)
 
 
-def make_view(grid: Grid, radius: float, nearest: int) -> View:
-    far = grid.pad + 7
+def make_bitmap(grid: Grid, worlds: int) -> Array:
+    return np.zeros(worlds * grid.area // STRIP + grid.rows + SLACK, np.uint16)
+
+
+def make_view(grid: Grid, radius: float, nearest: int) -> tuple[View, Stencil]:
+    """The tables, and the offsets in sight in the order of their ranks."""
+    far = int(radius)
     dy, dx = (axis.ravel() for axis in np.mgrid[-far : far + 1, -far : far + 1])
     distance = np.sqrt(dx * dx + dy * dy)
     order = np.lexsort((dx, dy, distance))[: np.count_nonzero(distance <= radius)]
-    rank_at = np.zeros(len(dx), np.uint16)
-    rank_at[order] = np.arange(1, len(order) + 1)
-
-    tile, bit = np.arange(-grid.pad, grid.pad + 1, 8), np.arange(8)
-    own_y, own_x, tile_y, tile_x, bit_y, bit_x = np.ix_(bit, bit, tile, tile, bit, bit)
-    offset_y, offset_x = tile_y + bit_y - own_y + far, tile_x + bit_x - own_x + far
-    in_sight = rank_at[offset_y * (2 * far + 1) + offset_x] > 0
-    discs = np.packbits(in_sight, bitorder="little").view("<i8")
-    own_x, tile_x, offset_y, bit_x = np.ix_(bit, tile, np.arange(2 * far + 1), bit)
-    ranks = rank_at[offset_y * (2 * far + 1) + tile_x + bit_x - own_x + far].ravel()
-
     dx, dy, distance = dx[order], dy[order], distance[order]
     slots = np.column_stack([dx / radius, dy / radius, distance / radius, np.ones(len(order))])
-    return View(
+    view = View(
         nearest=(0,) * nearest,
-        tiles=(0,) * len(tile),
         radius=float(radius),
         nothing=len(order) + 1,
-        by_offset=rank_at.reshape(2 * far + 1, -1)[7:-7, 7:-7].copy(),
-        discs=discs,
-        ranks=ranks,
         steps=np.pad(dy * grid.pitch + dx, 1),
         distances=np.pad(distance, 1, constant_values=np.inf).astype(np.float32),
         slots=np.pad(slots, ((1, 1), (0, 0))).astype(np.float32),
     )
+    return view, Stencil(zip(dx, dy, strict=True))
 
 
 @lean_kernel
@@ -91,55 +82,35 @@ def cell_at(grid: Grid, world: int, x: int, y: int) -> int:
 
 
 @lean_kernel
-def tile_at(grid: Grid, world: int, x: int, y: int) -> int:
-    rows, columns = (y + grid.pad) >> 3, (x + grid.pad) >> 3
-    return world * (grid.area >> 6) + rows * (grid.pitch >> 3) + columns
+def word_at(grid: Grid, world: int, x: int, y: int) -> int:
+    """Which word of a bitmap holds a cell."""
+    return unsigned((world * grid.pitch + x + grid.pad >> 4) * grid.rows + y + grid.pad)
 
 
 @lean_kernel
-def bit_at(x: int, y: int) -> int:
-    """Which bit of its tile a cell is."""
-    return (y & 7) * 8 + (x & 7)
+def bit_at(grid: Grid, x: int) -> int:
+    """A word with only that cell's bit set."""
+    return 1 << (x + grid.pad & STRIP - 1)
 
 
 @lean_kernel
-def find_nearest(best: Any, tiles: Array, marks: Array, grid: Grid, view: View, where: Any) -> None:
-    """Fill `best` with the ranks of the marked cells nearest to `where`, a (world, x, y).
+def read_around(stencil: Stencil, bitmap: Array, grid: Grid, here: tuple[int, int, int]) -> Any:
+    """The bits at a stencil's offsets from a (world, x, y). The worlds lie side by side."""
+    x, y = here[0] * grid.pitch + here[1] + grid.pad, here[2] + grid.pad
+    return read_stencil(stencil, bitmap, grid.rows, x, y)
 
-    `tiles` and `marks` hold the same set of cells: as bits, and as a non-zero value per cell.
-    """
-    world, x, y = where
-    count, side = len(view.nearest), len(view.tiles)
-    reach = side // 2
-    corner = tile_at(grid, world, x, y) - reach * (grid.pitch >> 3) - reach
-    disc = bit_at(x, y) * side * side
-    # Gather the tiles with something in sight without branching: which they are is unpredictable.
-    pending = on_stack(np.int64, PENDING_WORDS)
-    top = total = 0
-    for row in range(side):
-        for column in range(side):
-            tile = unsigned(corner + row * (grid.pitch >> 3) + column)
-            bits = tiles[tile] & view.discs[unsigned(disc)]
-            strip = ((x & 7) * side + column) * (8 * side + 7) + 8 * row + 7 - (y & 7)
-            pending[top], pending[top + 1] = bits, 8 * strip
-            top += 2 * (bits != 0)
-            total += count_bits(bits)
-            disc += 1
-    for slot in range(count):
-        best[slot] = view.nothing
-    if total > 6 * count:  # in a crowd, looking outwards from the middle ends sooner
-        cell, found, rank = cell_at(grid, world, x, y), 0, OWN_CELL
-        while found < count:
-            best[found] = rank
-            found += marks[unsigned(cell + view.steps[unsigned(rank)])] != 0
-            rank += 1
-        return
-    top = 0
-    for _ in range(total):
-        bits = pending[top]
-        rank = signed(view.ranks[unsigned(pending[top + 1] + trailing_zeros(bits))])
-        bits &= bits - 1
-        pending[top] = bits
-        top += 2 * (bits == 0)
-        for slot in range(count):
-            best[slot], rank = min(best[slot], rank), max(best[slot], rank)
+
+@lean_kernel
+def note(seen: Any, member: int, bits: Any) -> None:
+    """Keep what one member of a squad read through the disc, in SIGHT_ROOM on the stack."""
+    for word in range(len(bits)):
+        seen[word * SQUAD + member] = bits[word]
+
+
+@lean_kernel
+def take_nearest(ranks: Any, slot: int, seen: Any, size: int, disc: Stencil) -> int:
+    """Move each member's nearest cell from `seen` to a slot. Returns who had one, as bits."""
+    members = 0
+    for first in range(0, size, 8):
+        members |= take_lowest(ranks, slot * SQUAD + first, seen, first, SQUAD, disc) << first
+    return members & ~(-2 << size - 1)

@@ -10,16 +10,16 @@ from ..engine.jit import lean_kernel
 from ..engine.launch import Launch
 from ..engine.schedule import System
 from ..engine.settings import Changeable, Settings
-from ..engine.simd import LOOK_AHEAD, prefetch
+from ..engine.simd import choose
 from ..engine.table import WORLD
 from ..engine.world import World
-from .crowd import Crowd
+from .grid import Grid, bit_at, word_at
 from .repertoire import Repertoire
 from .rules import MOVES, STEP_X, STEP_Y, TOLERANCE, Share
-from .space import BLOCKED, ROUGH, Space
+from .space import ROUGH, Space
 from .turn import clamped
 
-STEP = np.dtype([("dx", "i4"), ("dy", "i4"), ("cells", "i4"), ("is_move", "?")], align=True)
+STEP = np.dtype([("dx", "i4"), ("dy", "i4"), ("is_move", "?")], align=True)
 
 
 class MovementSettings(Settings):
@@ -38,7 +38,7 @@ class Movement(System):
         self._move = Launch(_move, _arguments)
 
     def process(self, world: World) -> None:
-        self._move(world, len(world.agents))
+        self._move(world, world.agents.length)
         world.service(Space).index_agents()
 
 
@@ -47,9 +47,8 @@ def _arguments(world: World) -> tuple[Any, ...]:
     steps = np.zeros(len(verbs), STEP)  # by action code + 1
     moves = steps["is_move"] = verbs < MOVES
     steps["dx"][moves], steps["dy"][moves] = np.array([STEP_X, STEP_Y])[:, verbs[moves]]
-    steps["cells"] = steps["dy"] * space.grid.pitch + steps["dx"]
     columns = world.agents.stored(Position, Needs, Action, Turn, WORLD)
-    return *columns, steps, world.settings("movement"), space.ground, space.crowd
+    return *columns, steps, world.settings("movement"), space.blocked, space.rough, space.grid
 
 
 @lean_kernel
@@ -59,8 +58,7 @@ def can_pay(need: float, cost: float) -> bool:
 
 @lean_kernel
 def step_cost(ground: int, costs: Any) -> float:
-    rough = (ground & ROUGH) // ROUGH
-    return float(costs.land_cost * (1 - rough) + costs.rough_cost * rough)
+    return float(choose(ground & ROUGH != 0, costs.rough_cost, costs.land_cost))
 
 
 @lean_kernel
@@ -74,21 +72,18 @@ def _move(
     worlds: Array,
     steps: Array,
     settings: Array,
-    ground: Array,
-    crowd: Crowd,
+    blocked: Array,
+    rough: Array,
+    grid: Grid,
 ) -> None:
-    # Written as arithmetic, because a branch on the action would be mispredicted half the time.
+    # Written with `choose`, because a branch on the action would be mispredicted half the time.
     for row in range(unsigned(start), unsigned(stop)):
-        index, costs = action[row].code + 1, settings[unsigned32(worlds[row])]
-        step = steps[unsigned(index)]
-        target, energy = unsigned32(crowd.seats[row].cell + step.cells), needs[row].energy
-        prefetch(crowd.firsts, target)  # the agents are indexed next
-        prefetch(ground, crowd.seats[min(row + unsigned(2 * LOOK_AHEAD), unsigned(stop - 1))].cell)
-        cost = step_cost(ground[target], costs)
+        step, world, here = steps[unsigned(action[row].code + 1)], worlds[row], position[row]
+        x, y, energy = here.x + step.dx, here.y + step.dy, needs[row].energy
+        word, bit = word_at(grid, world, x, y), bit_at(grid, x)
+        cost = step_cost(ROUGH * (rough[word] & bit != 0), settings[unsigned32(world)])
         wants = step.is_move & (not turn[row].handled)
-        goes = wants & ((ground[target] & BLOCKED) == 0) & can_pay(energy, cost)
-        taken = steps[unsigned(index * goes)]  # the first is no step
-        position[row].x += taken.dx
-        position[row].y += taken.dy
-        needs[row].energy = clamped(energy - cost * goes)
+        goes = wants & (blocked[word] & bit == 0) & can_pay(energy, cost)
+        here.x, here.y = choose(goes, x, here.x), choose(goes, y, here.y)
+        needs[row].energy = clamped(choose(goes, energy - cost, energy))
         action[row].failed |= wants & (not goes)

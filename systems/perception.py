@@ -26,13 +26,15 @@ from ..engine.schedule import System
 from ..engine.settings import Settings
 from ..engine.table import ID, WORLD
 from ..engine.world import World
+from .blocks import Bodies, Laws, Offsets, Pages, perceive
+from .daylight import make_daylight
 from .grid import MAX_NEAREST, MAX_RADIUS
-from .neighbours import Neighbours, People, find_neighbours, make_bins, make_neighbours
-from .perception_kernel import Bodies, Offsets, perceive
+from .neighbours import People
 from .repertoire import Repertoire
 from .rules import AFFORDED
 from .senses import Senses
 from .space import Space
+from .survey import Maps, make_patch
 
 _AFFORDED_NAMES = [verb.name for verb in AFFORDED]
 
@@ -65,15 +67,12 @@ class Perception(System):
     """Fills `Senses`. It changes no state."""
 
     def __init__(self) -> None:
-        self._find_neighbours = Launch(find_neighbours, self._neighbour_arguments)
         self._perceive = Launch(perceive, self._arguments)
-        self._neighbours = Neighbours(np.empty(0), np.empty(0))
         self._layout: dict[str, slice] = {}
         self._mod_blocks: list[Hook] = []
 
     def process(self, world: World) -> None:
-        self._find_neighbours(world, world.count)
-        self._perceive(world, len(world.agents))
+        self._perceive(world, world.agents.length)
         senses = world.service(Senses)
         for observe in self._mod_blocks:
             span = self._layout[observe.name]
@@ -83,17 +82,6 @@ class Perception(System):
             _amend_mask(world, action, amend, self._layout.get("affordances"))
         senses.blank_blind_spots()
 
-    def _neighbour_arguments(self, world: World) -> tuple[Any, ...]:
-        agents, space = world.agents, world.service(Space)
-        self._neighbours = make_neighbours(agents.capacity, space.view)
-        memories = (column["ids"] for column in agents.stored(Benefactors, Attackers))
-        people = People(agents.starts, *agents.stored(ID, Position, Team, Parents), *memories)
-        bins = make_bins(world.count, space.grid, agents.capacity)
-        uses = {*world.blueprint.blocks, *world.blueprint.actions}
-        needed = not uses.isdisjoint(("agents", "social", "affordances", "GIVE"))
-        wanted = world.service(Senses).wanted if needed else np.zeros(world.count, bool)
-        return wanted, self._neighbours, people, bins, space.crowd, space.grid, space.view
-
     def _arguments(self, world: World) -> tuple[Any, ...]:
         blueprint, agents = world.blueprint, world.agents
         space, senses = world.service(Space), world.service(Senses)
@@ -102,15 +90,24 @@ class Perception(System):
         self._mod_blocks = [block.observe for block in blueprint.blocks.values() if block.observe]
         emotions, genome = agents.stored(Emotions, Genome)
         columns = agents.stored(WORLD, Position, Needs, Sight, Action, Team)
-        patch = (0,) * (2 * blueprint.settings["perception"].patch_radius + 1)
+        memories = (column["ids"] for column in agents.stored(Benefactors, Attackers))
+        side = 2 * blueprint.settings["perception"].patch_radius + 1
+        bitmaps = space.blocked, space.rough, space.food.bitmap, space.water.bitmap
         return (
             senses.wanted,
-            Bodies._make((*columns, emotions.view(np.float32), genome["genes"])),
-            *(self._neighbours, world.clock, world.settings("movement"), world.settings("effects")),
-            *(space.ground, space.food, space.water, space.grid, space.view),
+            Bodies._make((agents.starts, *columns, emotions.view(np.float32), genome["genes"])),
+            People(*agents.stored(ID, Team, Parents), *memories),
+            Maps(*bitmaps, space.crowd, space.grid, space.view, space.disc, make_patch(side)),
+            Laws(
+                world.clock,
+                world.settings("movement"),
+                world.settings("effects"),
+                world.service(Repertoire).masks,
+                (0,) * side,
+                make_daylight(blueprint.settings["world"].day, world.count),
+            ),
             Offsets(*(layout[name].start if name in layout else -1 for name in Offsets._fields)),
-            *(patch, blueprint.settings["world"].day, world.service(Repertoire).masks),
-            *(senses.observation_buffer, senses.mask_buffer, senses.row_buffer),
+            Pages(senses.observation_buffer, senses.mask_buffer, senses.row_buffer),
         )
 
 

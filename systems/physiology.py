@@ -10,6 +10,7 @@ from ..engine.jit import lean_kernel
 from ..engine.launch import Launch
 from ..engine.schedule import System
 from ..engine.settings import Changeable, Settings
+from ..engine.simd import choose
 from ..engine.table import WORLD
 from ..engine.world import World
 from .rules import ANGER, FEAR, JOY, TOLERANCE, Cause, Share
@@ -58,7 +59,7 @@ class Physiology(System):
         self._live = Launch(_live, _arguments)
 
     def process(self, world: World) -> None:
-        self._live(world, len(world.agents))
+        self._live(world, world.agents.length)
 
 
 def _arguments(world: World) -> tuple[Any, ...]:
@@ -98,11 +99,15 @@ def _live(
         needs.hunger = hunger = clamped(needs.hunger - rates.hunger_rate)
         needs.thirst = thirst = clamped(needs.thirst - rates.thirst_rate)
         if min(hunger, thirst) == 0:
-            lose_health(needs, turn, rates.thirst_damage * (thirst == 0), Cause.THIRST.value)
-            lose_health(needs, turn, rates.hunger_damage * (hunger == 0), Cause.HUNGER.value)
+            lose_health(
+                needs, turn, choose(thirst == 0, rates.thirst_damage, 0.0), Cause.THIRST.value
+            )
+            lose_health(
+                needs, turn, choose(hunger == 0, rates.hunger_damage, 0.0), Cause.HUNGER.value
+            )
         thriving = min(hunger, thirst) > rates.healing_above + TOLERANCE
-        needs.health += rates.healing * (thriving & (needs.health > TOLERANCE))
-        needs.health = clamped(needs.health)
+        health, heals = needs.health, thriving & (needs.health > TOLERANCE)
+        needs.health = clamped(choose(heals, health + rates.healing, health))
 
         mood = emotions[row]  # `death` sets pain, once every loss is known
         mood.frustration = max(mood.frustration, np.float32(action[row].failed))

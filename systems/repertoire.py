@@ -5,7 +5,8 @@ import numpy as np
 from ..engine.world import World
 from .rules import Verb
 
-# Bits of the second index of `Repertoire.masks`. MATE stays masked unless a mod allows it.
+# Bits of the second index of `Repertoire.masks`, in the order of AFFORDED. MATE stays masked unless
+# a mod allows it.
 MASKABLE = (Verb.EAT, Verb.DRINK, Verb.GIVE)
 
 

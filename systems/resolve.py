@@ -18,7 +18,7 @@ from ..engine.simd import on_stack, prefetch
 from ..engine.table import ID, WORLD
 from ..engine.world import World
 from .crowd import Crowd, nearest_adjacent
-from .grid import Grid, View
+from .grid import Grid, View, bit_at
 from .landmarks import Landmarks, set_holder
 from .movement import can_pay
 from .repertoire import Repertoire
@@ -90,7 +90,7 @@ class Resolve(System):
     def process(self, world: World) -> None:
         for start, stop in self._resolve(world, world.count):
             if stop > start:
-                world.events.extend_copy(self._desk.events[start:stop])
+                world.events.extend(self._desk.events[start:stop])
         space = world.service(Space)
         if space.food_is_stacked:
             space.index_food(everywhere=True)
@@ -163,12 +163,8 @@ def _resolve(
         desk.queues[queue, unsigned(ends[queue])] = row
         ends[queue] += busy
 
-    for row in desk.queues[Verb.EAT - MOVES, start : ends[Verb.EAT - MOVES]]:
-        prefetch(pantry.landmarks.holders, crowd.seats[row].cell)
-    for verb in (Verb.GIVE.value, Verb.ATTACK.value):
-        for row in desk.queues[verb - MOVES, start : ends[verb - MOVES]]:
-            prefetch(crowd.firsts, crowd.seats[row].cell - grid.pitch)
-            prefetch(crowd.firsts, crowd.seats[row].cell + grid.pitch)
+    for row in desk.queues[Verb.DRINK - MOVES, start : ends[Verb.DRINK - MOVES]]:
+        prefetch(ground, crowd.seats[row].cell)
 
     # First everyone pays and picks a target, so nobody can spend what they are about to get.
     for verb in range(MOVES, MOVES + QUEUES):
@@ -181,7 +177,9 @@ def _resolve(
                 needs.energy = clamped(needs.energy + effects.rest)
                 continue
             if verb == Verb.EAT:
-                if pantry.landmarks.holders[cell]:
+                if pantry.landmarks.bitmap[crowd.seats[row].word] & bit_at(
+                    grid, agents.position[row].x
+                ):
                     target = pantry.starts[world] + pantry.landmarks.holders[cell] - 1
                     _claim(agents, desk, now, row, target)
             elif verb == Verb.DRINK:

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from ..components import Food, Position, Terrain
-from ..engine.arrays import Array
+from ..engine.arrays import Array, signed
 from ..engine.jit import kernel, lean_kernel
 from ..engine.launch import Launch
 from ..engine.random import purpose, uniform
+from ..engine.stencil import STRIP
 from ..engine.table import WORLD, Table
 from ..engine.world import World
 from .crowd import Crowd, fill_nearest_adjacent, make_crowd, seat_agents, seats_are_current, vacate
-from .grid import Grid, cell_at, make_grid, make_view
+from .grid import Grid, cell_at, make_bitmap, make_grid, make_view
 from .landmarks import Landmarks, index_landmarks, make_landmarks
 
 BLOCKED, ROUGH, SHORE = 1, 2, 4  # bits of a `ground` cell; SHORE is adjacent to water
@@ -26,17 +27,18 @@ class Space:
     def __init__(self, world: World) -> None:
         perception = world.blueprint.settings["perception"]
         self.grid = grid = make_grid(world.width, world.height, perception.radius)
-        self.view = make_view(grid, perception.radius, perception.nearest)
+        self.view, self.disc = make_view(grid, perception.radius, perception.nearest)
         self.ground = np.full(world.count * grid.area, BLOCKED, np.uint8)
-        self.food = make_landmarks(grid, world.count, perception.nearest)
-        self.water = make_landmarks(grid, world.count, perception.nearest)
-        self._crowd = make_crowd(len(self.ground), 0)
+        self.blocked, self.rough = make_bitmap(grid, world.count), make_bitmap(grid, world.count)
+        self.food, self.water = make_landmarks(grid, world.count), make_landmarks(grid, world.count)
+        self._crowd = make_crowd(self.grid, world.count, 0)
+        self._vacate = Launch(vacate, lambda _: (self._crowd,))
         self._seat_agents = Launch(seat_agents, self._seating)
         self.food_is_stacked = False  # only a mod can do that; the top item hides the others
         self._world = world
         self._seated = 0
         self._blockers = [name for name, layer in world.blueprint.layers.items() if layer.blocks]
-        self._fresh_tiles = np.zeros(grid.area // 64, np.int64)
+        self._fresh_words = np.zeros(grid.area // STRIP, np.uint16)
         self._versions = dict.fromkeys(world.tables, -1)
         self._revisions = {kind: np.full(world.count, -1) for kind in ("food", "water")}
         self._epochs = np.full(world.count, -1)
@@ -88,15 +90,7 @@ class Space:
 
     def index_agents(self) -> None:
         """For a system that has moved agents through `Table.raw`."""
-        world, agents = self._world, self._world.agents
-        if self._rows_moved(agents):
-            if len(self._crowd.seats) == agents.capacity:
-                vacate(self._crowd, 0, self._seated)
-            else:
-                self._crowd = make_crowd(len(self.ground), agents.capacity)
-                world.reallocated()
-            self._seated = len(agents)
-        self._seat_agents(world, world.count)
+        self._seat_from(0)
 
     def index_ground(self, worlds: Array) -> None:
         """For a system that has changed the terrain of `worlds` through `World.raw_layers`."""
@@ -108,6 +102,7 @@ class Space:
         rough = (terrain == Terrain.ROUGH.value).view(np.uint8)
         self._unpadded(self.ground)[worlds] = blocked.view(np.uint8) * BLOCKED + rough * ROUGH
         _flood(self.ground, self.grid, worlds, water.starts, water.raw[Position])
+        _pack(self.blocked, self.rough, self.ground.view(np.uint64), self.grid, worlds)
 
     def index_food(self, *, everywhere: bool) -> None:
         food = self._world.tables["food"]
@@ -134,11 +129,26 @@ class Space:
 
     def _update_crowd(self) -> None:
         agents = self._world.agents
-        if self._versions[agents.kind] != agents.version or (
-            Position in agents.lent
-            and not seats_are_current(self._crowd, self.grid, agents.world, agents.raw[Position])
+        moved = self._rows_moved(agents)
+        if Position in agents.lent and (
+            moved
+            or not seats_are_current(self._crowd, self.grid, agents.world, agents.raw[Position])
         ):
-            self.index_agents()
+            self._seat_from(0)
+        elif moved:
+            self._seat_from(agents.unmoved_worlds)
+
+    def _seat_from(self, first: int) -> None:
+        """Index the agents anew, but for those of the worlds before `first`."""
+        world, agents = self._world, self._world.agents
+        if len(self._crowd.seats) != agents.capacity:
+            self._crowd, first = make_crowd(self.grid, world.count, agents.capacity), 0
+            self._seated = 0
+            world.reallocated()
+        self._vacate(world, self._seated, agents.starts[first] if first else 0)
+        self._seat_agents(world, world.count, first)
+        self._seated = agents.length
+        self._versions[agents.kind], agents.unmoved_worlds = agents.version, world.count
 
     def _seating(self, world: World) -> tuple[Any, ...]:
         columns = world.agents.storage
@@ -162,7 +172,7 @@ class Space:
             table.starts,
             position,
             present,
-            self._fresh_tiles,
+            self._fresh_words,
             changed,
         )
         return changed, stacked
@@ -177,12 +187,12 @@ class Space:
         return changed
 
     def _unpadded(self, cells: Array) -> Array:
-        width, height, pad, pitch, _ = self.grid
+        width, height, pad, pitch, _, _ = self.grid
         return cells.reshape(self._world.count, -1, pitch)[:, pad : pad + height, pad : pad + width]
 
     def _cells(self, worlds: Any, x: Any, y: Any) -> Array:
         """Cell numbers; a place off the map becomes a cell of the padding."""
-        width, height, pad, pitch, area = self.grid
+        width, height, pad, pitch, _, area = self.grid
         x, y = np.minimum(np.maximum(x, -2), width + 1), np.minimum(np.maximum(y, -2), height + 1)
         return np.asarray(np.asarray(worlds, np.int64) * area + (y + pad) * pitch + x + pad)
 
@@ -197,6 +207,25 @@ def _flood(ground: Array, grid: Grid, worlds: Array, starts: Array, position: Ar
             for near_y in range(max(y - 1, 0), min(y + 2, grid.height)):
                 for near_x in range(max(x - 1, 0), min(x + 2, grid.width)):
                     ground[cell_at(grid, world, near_x, near_y)] |= SHORE
+
+
+@lean_kernel
+def _pack(blocked: Array, rough: Array, eights: Array, grid: Grid, worlds: Array) -> None:
+    """From the ground, eight cells to an element, to the two bitmaps."""
+    for world in worlds:
+        for strip in range(grid.pitch // STRIP):
+            for y in range(grid.rows):
+                at = (world * grid.area + y * grid.pitch + strip * STRIP) // 8
+                word = (world * grid.pitch // STRIP + strip) * grid.rows + y
+                low, high = signed(eights[at]), signed(eights[at + 1])
+                blocked[word] = _flags(low, BLOCKED) | _flags(high, BLOCKED) << 8
+                rough[word] = _flags(low, ROUGH) | _flags(high, ROUGH) << 8
+
+
+@lean_kernel
+def _flags(cells: int, flag: int) -> int:
+    """A bit for each of eight bytes that has `flag` set. The product gathers them at the top."""
+    return (cells // flag & 0x0101010101010101) * 0x0102040810204080 >> 56 & 255
 
 
 @kernel

@@ -24,7 +24,7 @@ class OpenTurns:
     def __call__(self, world: World) -> None:
         for gone in world.agents.removed:  # by a command, so they earn nothing this tick
             gone[Reward][:] = 0
-        for row in self._open(world, len(world.agents)):
+        for row in self._open(world, world.agents.length):
             if row >= 0:
                 raise TerrariumError(
                     f"Agent {world.agents.ids[row]} was given the action {world.choices[row]}. "

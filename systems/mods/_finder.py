@@ -6,21 +6,23 @@ from ...components import Position
 from ...engine.arrays import Array
 from ...engine.jit import lean_kernel
 from ...engine.simd import on_stack
+from ...engine.stencil import Stencil
+from ...engine.table import row_of
 from ...engine.world import World
-from ..crowd import Crowd, make_crowd, occupants, seat_agents, vacate
+from ..crowd import Crowd, make_crowd, seat_agents, vacate
 from ..grid import (
-    MAX_NEAREST,
+    SIGHT_ROOM,
+    SLOT_ROOM,
+    SQUAD,
     Grid,
     View,
-    bit_at,
     cell_at,
-    find_nearest,
     make_grid,
     make_view,
-    tile_at,
+    note,
+    read_around,
 )
-
-CELL_ROOM = MAX_NEAREST + 1
+from ..neighbours import Squad, meet_others
 
 
 class Finder:
@@ -29,10 +31,8 @@ class Finder:
     def __init__(self, world: World, radius: float, count: int) -> None:
         self._count = count
         self._grid = make_grid(world.width, world.height, radius)
-        self._crowd = make_crowd(world.count * self._grid.area, 0)
-        self._tiles = np.zeros(world.count * self._grid.area // 64, np.int64)
-        # One cell more than asked for, as the seeker may be alone on its own.
-        self.view = make_view(self._grid, radius, count + 1)
+        self._crowd = make_crowd(self._grid, world.count, 0)
+        self.view, self._disc = make_view(self._grid, radius, count)
 
     def nearest(self, world: World, seekers: Array, sought: Array) -> tuple[Array, Array]:
         """For each row in `seekers`, the nearest others among the ascending rows `sought`.
@@ -41,10 +41,10 @@ class Finder:
         """
         agents, position = world.agents, world.agents.raw[Position]
         if len(self._crowd.seats) < len(sought):
-            self._crowd = make_crowd(len(self._crowd.firsts), agents.capacity)
+            self._crowd = make_crowd(self._grid, world.count, agents.capacity)
         rows, ranks = np.empty((2, len(seekers), self._count), np.int64)
         theirs = sought, agents.world[sought], position.take(sought), np.array([0, len(sought)])
-        index = self._crowd, self._tiles, self._grid, self.view
+        index = self._crowd, self._grid, self.view, self._disc
         _search(rows, ranks, seekers, agents.world, position, *theirs, *index)
         return rows, ranks
 
@@ -61,31 +61,26 @@ def _search(
     their_position: Array,
     span: Array,
     crowd: Crowd,
-    tiles: Array,
     grid: Grid,
     view: View,
+    disc: Stencil,
 ) -> None:
-    """`crowd` and `tiles` are empty before and after."""
+    """`crowd` is empty before and after. Its rows are places in `sought`."""
     seat_agents(0, 1, crowd, grid, span, their_worlds, their_position)
-    for row in sought:
-        x, y = position[row].x, position[row].y
-        tiles[tile_at(grid, worlds[row], x, y)] |= 1 << bit_at(x, y)
-    cells, count = on_stack(np.int64, CELL_ROOM), len(view.nearest) - 1
-    for index, row in enumerate(seekers):
-        where = (worlds[row], position[row].x, position[row].y)
-        find_nearest(cells, tiles, crowd.firsts, grid, view, where)
-        found, own_cell = 0, cell_at(grid, where[0], where[1], where[2])
-        for slot in range(count + 1):
-            if found == count or cells[slot] == view.nothing:
-                break
-            first, size = occupants(crowd, own_cell + view.steps[cells[slot]])
-            for member in range(first, first + min(size, count + 1)):
-                other = sought[crowd.members[member]]
-                if other != row and found < count:
-                    rows[index, found], ranks[index, found] = other, cells[slot]
-                    found += 1
-        for slot in range(found, count):
-            rows[index, slot], ranks[index, slot] = -1, view.nothing
-    for row in sought:
-        tiles[tile_at(grid, worlds[row], position[row].x, position[row].y)] = 0
-    vacate(crowd, 0, len(sought))
+    cells, selves = on_stack(np.int64, SQUAD), on_stack(np.int64, SQUAD)
+    seen, found = on_stack(np.int64, SIGHT_ROOM), on_stack(np.int64, SLOT_ROOM)
+    places, others = on_stack(np.int64, SLOT_ROOM), on_stack(np.int64, SLOT_ROOM)
+    rows[:], ranks[:] = -1, view.nothing
+    for first in range(0, len(seekers), SQUAD):
+        size = min(SQUAD, len(seekers) - first)
+        for member in range(size):
+            row = seekers[first + member]
+            here = worlds[row], position[row].x, position[row].y
+            cells[member], selves[member] = cell_at(grid, *here), row_of(sought, span, 0, row)
+            note(seen, member, read_around(disc, crowd.bitmap, grid, here))
+        squad = Squad(size, cells, selves, 0, seen)
+        for index in range(meet_others(found, places, others, squad, crowd, view, disc)):
+            slot, member = divmod(places[index], SQUAD)
+            rows[first + member, slot] = sought[others[index]]
+            ranks[first + member, slot] = found[places[index]]
+    vacate(0, len(sought), crowd)

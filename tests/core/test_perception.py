@@ -52,6 +52,13 @@ def test_time_of_day_turns_once_a_day():
     assert sim.observations[0, 4:6] == pytest.approx([1, 0], abs=1e-6)
 
 
+def test_time_of_day_is_right_late_in_a_long_day():
+    sim = drawn("A", world__day=1_200_000)
+    with sim.edit() as world:
+        world.tick[0] = 1_300_000
+    assert sim.observations[0, 4:6] == pytest.approx([0.5, 0.75**0.5])
+
+
 def assert_matches_reference(sim, **shape):
     state, seen = sim.state(), sim.observations
     for row in np.random.default_rng(0).permutation(sim.alive)[:25]:
@@ -81,12 +88,13 @@ def test_observations_equal_brute_force_at_any_density(seed, size, agents, food)
     assert_matches_reference(sim)
 
 
-def test_observations_equal_brute_force_with_other_sizes():
-    perception = {"radius": 11.5, "nearest": 6, "patch_radius": 3, "genes": 20}
+@pytest.mark.parametrize(("radius", "nearest", "patch"), [(11.5, 6, 3), (32, 16, 1), (1.5, 1, 2)])
+def test_observations_equal_brute_force_with_other_sizes(radius, nearest, patch):
+    perception = {"radius": radius, "nearest": nearest, "patch_radius": patch, "genes": 20}
     overrides = {"perception": perception, "world.size": [90, 70], "agents.settlers.count": 150}
     sim = terrarium.Simulation(seed=3, policy="random", overrides=overrides)
     sim.run(20)
-    assert_matches_reference(sim, radius=11.5, nearest=6, patch=3)
+    assert_matches_reference(sim, radius=radius, nearest=nearest, patch=patch)
 
 
 def test_a_heap_of_agents_on_one_cell_is_seen_in_id_order():

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ....engine.arrays import Array
-from ...perception_kernel import Offsets
+from ...blocks import Offsets
 from ...rules import MOVES, Verb
 from ..base import Interface
 from .server import Messages
