@@ -38,6 +38,7 @@ class Collector:
         self._latest = np.full(env.worlds * env.slots, NO_ROW)  # each slot's row, awaiting the next
         self._acting, self._acted = np.zeros(0, np.int64), slice(0)  # slots, and their rows
         self._moments = 0
+        self._survivors = np.zeros(env.worlds, np.int64)  # of those that last acted
 
     def act(self, seen: Array, info: Info, actions: Array) -> None:
         """Write the team's choices into `actions`."""
@@ -59,9 +60,13 @@ class Collector:
         rollout.group_reward[rows] = info["group_reward"].ravel()[slots]
         worlds = slots // self._env.slots
         _tally(self.playing, worlds, rollout.reward[rows], rollout.group_reward[rows])
+        self._survivors = np.bincount(worlds, None, self._env.worlds)
         for gone in self._env.batch.world.agents.removed:
-            dead = gone[SLOT][np.isin(gone[SLOT], slots)]
-            np.add.at(self.playing["deaths"], dead // self._env.slots, 1)
+            dead = gone[SLOT][gone[SLOT] >= 0]
+            ours = dead[self._latest[dead] != NO_ROW]
+            deaths = np.bincount(ours // self._env.slots, None, self._env.worlds)
+            self.playing["deaths"] += deaths
+            self._survivors -= deaths
         cut = slots[truncated.ravel()[slots]]
         if len(cut):
             masks = info["action_mask"]
@@ -74,13 +79,9 @@ class Collector:
 
     def count_episodes(self, done: Array, whole: Array) -> None:
         """After `note`: close the tallies of the worlds that are `done`; keep the `whole` ones."""
-        env, playing = self._env, self.playing
-        gone = [table[SLOT] for table in env.batch.world.agents.removed]
-        survivors = np.setdiff1d(self._acting, np.concatenate([*gone, [NO_ROW]]))
-        playing["lives"] = playing["deaths"] + np.bincount(survivors // env.slots, None, env.worlds)
-        playing["episodes"] = 1
-        for name in TALLY.names or ():
-            self.finished[name] += playing[name][done & whole].sum()
+        playing = self.playing
+        playing["episodes"], playing["lives"] = 1, playing["deaths"] + self._survivors
+        self.finished.view(float)[:] += playing.view((float, len(TALLY)))[done & whole].sum(0)
         playing[done] = 0
 
     def close(self, seen: Array, info: Info) -> Rollout:

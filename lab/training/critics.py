@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ...engine.arrays import Array
 from ...scenarios.training import PPOSettings
 from ...systems.policy.policy_file import Card
-from .network import FORBIDDEN, ROWS_AT_ONCE, Hardware, Linear, ReturnScale, perceptron
+from .network import FORBIDDEN, ROWS_AT_ONCE, Hardware, Linear, ReturnScale, perceptron, rounded_up
 from .rollout import NO_ROW, Rollout, lambda_returns, runs
 
 
@@ -47,9 +47,8 @@ class OwnCritic(Critic):
         self.value = perceptron(card.features, settings.critic_width, 1)
 
     def judge(self, rollout: Rollout, features: Tensor) -> Judgement:
-        values = self.scale.worth(
-            [self.value(part)[:, 0] for part in torch.split(features, ROWS_AT_ONCE)]
-        )
+        outputs = [self.value(part)[:, 0] for part in torch.split(features, ROWS_AT_ONCE)]
+        values = self.scale.worth(outputs)[: len(rollout.acted)]
         rewards, settings = rollout.reward + rollout.group_reward, self.settings
         returns = lambda_returns(
             rollout, rewards, values, np.zeros_like(values), settings.discount, settings.trace
@@ -77,31 +76,40 @@ class GroupCritic(Critic):
         self.value, self.baseline = perceptron(width + 1, width, 1), perceptron(width + 1, width, 1)
 
     def forward(self, features: Tensor, choices: Array, moments: Array) -> tuple[Tensor, Tensor]:
-        """V and Q for each row. The rows of a moment are next to each other."""
+        """V and Q for each row of `choices` and `moments`. A moment's rows are next to each other.
+
+        Any further rows of `features` only make up a round number.
+        """
         tensor, (starts, sizes) = self.hardware.tensor, runs(moments)
+
+        def by_row(array: Array) -> Tensor:
+            return tensor(np.resize(array, len(features)))
+
         seats = np.arange(sizes.max())
         present = seats < sizes[:, None]  # [moments, members]
         seating = _Seating(
             tensor((starts[:, None] + seats * present).ravel()),
-            tensor(np.flatnonzero(present)),
+            by_row(np.flatnonzero(present)),
             tensor(present),
         )
-        seen = self.observe(features.float())  # its shapes vary too much for bfloat16 to pay
-        paired = (seen + self.deed(tensor(choices))).relu()
-        counts = tensor(sizes[:, None]).float()  # attention alone cannot count
-        moment_of = tensor(np.arange(len(sizes)).repeat(sizes))
-        views = self.value_attention(seen, seen, seating)
-        pooled = views.new_zeros(len(sizes), views.shape[1]).index_add(0, moment_of, views) / counts
-        values = self.value(torch.cat([pooled, counts.log()], 1))
+        seen = self.observe(features)
+        paired = (seen + self.deed(by_row(choices)).to(seen.dtype)).relu()
+        moment_of = np.arange(len(sizes)).repeat(sizes)
+        counts = tensor(rounded_up(sizes)[:, None]).float()
+        size = counts.log().to(seen.dtype)  # attention alone cannot count
+        views = self.value_attention(seen, seen, seating)[: len(moments)].float()
+        sums = views.new_zeros(len(counts), views.shape[1]).index_add(0, tensor(moment_of), views)
+        values = self.value(torch.cat([(sums / counts).to(seen.dtype), size], 1))
         views = self.baseline_attention(seen, paired, seating)
-        baselines = self.baseline(torch.cat([views, counts.log()[moment_of]], 1))
-        return values[:, 0].index_select(0, moment_of), baselines[:, 0]
+        baselines = self.baseline(torch.cat([views, size[by_row(moment_of)]], 1))
+        values = values[:, 0].float().index_select(0, tensor(moment_of))
+        return values, baselines[: len(moments), 0].float()
 
     def judge(self, rollout: Rollout, features: Tensor) -> Judgement:
-        outputs = [
-            self(features[rows], rollout.choice[rows], rollout.moment[rows])
-            for rows in _whole_moments(rollout.moment)
-        ]
+        outputs = []
+        for rows in _whole_moments(rollout.moment):
+            seen = features.index_select(0, self.hardware.tensor(rounded_up(rows)))
+            outputs.append(self(seen, rollout.choice[rows], rollout.moment[rows]))
         values, baselines = (self.scale.worth(list(part)) for part in zip(*outputs, strict=True))
         returns = team_returns(rollout, values, self.settings.discount, self.settings.trace)
         return Judgement(returns, returns - baselines)
@@ -110,7 +118,7 @@ class GroupCritic(Critic):
         return rollout.deal_moments(self.settings.minibatch, random)
 
     def loss(self, rollout: Rollout, rows: Array, features: Tensor, targets: Tensor) -> Tensor:
-        features, targets = features[: len(rows)], targets[: len(rows)]
+        targets = targets[: len(rows)]
         values, baselines = self(features, rollout.choice[rows], rollout.moment[rows])
         return nn.functional.mse_loss(values, targets) + nn.functional.mse_loss(baselines, targets)
 
@@ -135,7 +143,8 @@ class _Seating(NamedTuple):
     present: Tensor
 
     def table(self, by_row: Tensor) -> Tensor:
-        return by_row.index_select(0, self.rows).view(*self.present.shape, -1)
+        """In float32, since the table's shape keeps changing."""
+        return by_row.index_select(0, self.rows).float().view(*self.present.shape, -1)
 
 
 class _Attention(nn.Module):
@@ -152,14 +161,15 @@ class _Attention(nn.Module):
         mates = ~torch.eye(scores.shape[1], dtype=torch.bool, device=own.device)
         scores = (scores + ~seating.present[:, None] * FORBIDDEN) * mates
         heard = (scores.softmax(2) * mates) @ keys
-        message: Tensor = self.message(heard.flatten(0, 1).index_select(0, seating.seats))
+        heard = heard.flatten(0, 1).index_select(0, seating.seats).to(own.dtype)
+        message: Tensor = self.message(heard)
         return own + message
 
 
-def _whole_moments(moments: Array) -> Iterator[slice]:
+def _whole_moments(moments: Array) -> Iterator[Array]:
     start = 0
     while start < len(moments):
         last = moments[min(start + ROWS_AT_ONCE, len(moments)) - 1]
         stop = int(np.searchsorted(moments, last, side="right"))
-        yield slice(start, stop)
+        yield np.arange(start, stop)
         start = stop

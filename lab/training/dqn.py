@@ -17,8 +17,8 @@ from ...systems.policy.forward import sample
 from ...systems.policy.learned import Decision
 from ...systems.policy.policy_file import Weights
 from .learner import Learner, under
-from .network import FORBIDDEN, ROWS_AT_ONCE, Hardware, ReturnScale, perceptron
-from .rollout import Rollout, lambda_returns, rounded_up
+from .network import FORBIDDEN, ROWS_AT_ONCE, Hardware, ReturnScale, perceptron, rounded_up
+from .rollout import Rollout, lambda_returns
 
 ADVANTAGE_UNIT = 0.1  # of the network's scores, in standard deviations of the returns
 
@@ -46,7 +46,7 @@ class DQN(Learner):
         decision.choices[rows] = choices
 
     def update(self, rollout: Rollout, random: np.random.Generator) -> dict[str, float]:
-        features = self.hardware.inputs(rollout.features).clone()
+        features = self.hardware.inputs(rollout.features)
         rest = Rollout(*map(np.copy, rollout._replace(features=rollout.features[:0])))
         self.memory.append((rest, features))
         replayed = random.integers(len(self.memory), size=self.settings.dqn.replays)
@@ -59,20 +59,21 @@ class DQN(Learner):
 
         As in Double DQN, the learning network picks the best action and the target one values it.
         """
-        values, shortfalls = [], []
-        for start in range(0, len(features), ROWS_AT_ONCE):
-            seen = features[start : start + ROWS_AT_ONCE]
-            rows = np.arange(start, start + len(seen))
+        count, settings = len(rollout.acted), self.settings.dqn
+        order = rounded_up(rollout.first_row.argsort())  # so that an agent's FiLM is computed once
+        values, shortfalls = np.empty((2, count), np.float32)
+        for rows in np.split(order, range(ROWS_AT_ONCE, len(order), ROWS_AT_ONCE)):
+            seen = features.index_select(0, self.hardware.tensor(rows))
             best = self.scores(self.network, rollout, rows, seen).max(0, keepdim=True).indices
             advantages = _advantages(self.scores(self.target_network, rollout, rows, seen))
-            values.append(self.target_value(seen)[:, 0] + advantages.gather(0, best)[0])
-            shortfalls.append(self.chosen(advantages, rollout, rows))
-        worth, settings = self.scale.worth(values), self.settings.dqn
+            value = self.target_value(seen)[:, 0] + advantages.gather(0, best)[0]
+            values[rows] = self.scale.worth([value])
+            shortfalls[rows] = -self.chosen(advantages, rollout, rows).cpu().numpy()
         rewards = rollout.reward + rollout.group_reward
         returns = lambda_returns(
-            rollout, rewards, worth, np.zeros_like(worth), settings.discount, settings.trace
+            rollout, rewards, values, np.zeros_like(values), settings.discount, settings.trace
         )
-        return returns, -torch.cat(shortfalls).cpu().numpy()
+        return returns, shortfalls
 
     def saved(self) -> dict[str, Tensor]:
         tensors = super().saved()

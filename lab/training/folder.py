@@ -15,7 +15,7 @@ from ...scenarios.policies import TRAINING_STEM, policy_file
 from ...systems.policy.policy_file import SUFFIX, Weights
 
 CHECKPOINT_KEY = "terrarium.checkpoint"
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 METRICS = (
     *("steps", "seconds", "cpu_seconds", "team", "reward"),
     *("episodes", "episode_ticks", "episode_reward", "episode_group_reward", "survival"),
@@ -82,7 +82,7 @@ class TrainingFolder:
         try:
             with safetensors.safe_open(self.checkpoint, "pt") as file:
                 notes = json.loads(file.metadata()[CHECKPOINT_KEY])
-                if notes["format"] != CHECKPOINT_FORMAT:
+                if notes["format"] > CHECKPOINT_FORMAT:
                     raise TerrariumError(f"{self.checkpoint} is from a newer Terrarium. Upgrade.")
                 return notes, {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         except (safetensors.SafetensorError, ValueError, KeyError, TypeError):

@@ -12,7 +12,7 @@ from ...systems.policy.learned import Decision
 from ...systems.policy.policy_file import Acting, Weights
 from .muon import Muon
 from .network import FORBIDDEN, FilmNetwork, Hardware, Linear
-from .rollout import Rollout
+from .rollout import Rollout, agents_of
 
 MAX_GRADIENT_NORM = 0.5
 ADAM_SHARE = 0.2  # of the learning rate, which is Muon's
@@ -41,7 +41,7 @@ class Learner(nn.Module):
 
         The shape is [actions, rows]: PyTorch is several times slower along a short last axis.
         """
-        first_rows, agents = np.unique(rollout.first_row[rows], return_inverse=True)
+        first_rows, agents = agents_of(rollout, rows)
         genomes = self.hardware.inputs(rollout.genes[first_rows])
         scores: Tensor = network(seen, genomes, self.hardware.tensor(agents))
         barred = self.hardware.tensor(~rollout.allowed.take(rows, axis=0)) * FORBIDDEN

@@ -16,6 +16,7 @@ DEVICES = ("auto", "cpu", "cuda")
 TRUNK = ("first", "second")
 FORBIDDEN = -1e9  # the score of a masked action; unlike infinity, it survives a product with zero
 ROWS_AT_ONCE = 4096  # when a whole rollout is valued
+ROUND_ROWS = 64  # PyTorch compiles bfloat16 code for each new shape, so rows come in these
 SCALE_MEMORY = 0.99  # the share of the returns' running moments that outlasts an update
 
 
@@ -44,8 +45,20 @@ class Hardware:
         return torch.from_numpy(array).to(self.device)
 
     def inputs(self, array: Array) -> Tensor:
-        """As a network takes them."""
-        return self.tensor(array).to(self.dtype)
+        """A copy as a network takes it, with rows of zeros up to a round number."""
+        shape = round_rows(len(array)), array.shape[1]
+        inputs = torch.empty(shape, dtype=self.dtype, device=self.device)
+        inputs[: len(array)], inputs[len(array) :] = torch.from_numpy(array), 0
+        return inputs
+
+
+def round_rows(count: int) -> int:
+    return -(-count // ROUND_ROWS) * ROUND_ROWS
+
+
+def rounded_up(rows: Array) -> Array:
+    """With the first few again at the end, up to a round number."""
+    return np.resize(rows, round_rows(len(rows)))
 
 
 class Linear(nn.Linear):

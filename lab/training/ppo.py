@@ -7,8 +7,8 @@ from ...scenarios.training import TrainingSettings
 from ...systems.policy.policy_file import Weights
 from .critics import GroupCritic, OwnCritic
 from .learner import Learner
-from .network import Hardware
-from .rollout import Rollout, rounded_up
+from .network import Hardware, rounded_up
+from .rollout import Rollout
 
 
 class PPO(Learner):
@@ -35,10 +35,10 @@ class PPO(Learner):
             for dealt in self.critic.shuffle(rollout, random):
                 rows = rounded_up(dealt)
                 seen = features.index_select(0, tensor(rows))
-                log_chances = self.scores(self.network, rollout, rows, seen).log_softmax(0)
-                entropy = -(log_chances.exp() * log_chances).sum(0).mean()
-                chosen = self.chosen(log_chances, rollout, rows)
-                ratio = chosen.exp() / tensor(rollout.chance[rows])
+                scores = self.scores(self.network, rollout, rows, seen)
+                chances = scores.softmax(0)
+                entropy = -(chances * scores.log_softmax(0)).sum(0).mean()
+                ratio = self.chosen(chances, rollout, rows) / tensor(rollout.chance[rows])
                 advantage = tensor(advantages[rows])
                 clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
                 policy_loss = -torch.minimum(ratio * advantage, clipped * advantage).mean()

@@ -9,7 +9,6 @@ from ...engine.jit import kernel, lean_kernel
 from ...systems.policy.policy_file import Card
 
 NO_ROW = -1
-ROUND_ROWS = 64
 
 
 class Rollout(NamedTuple):
@@ -48,7 +47,7 @@ class Rollout(NamedTuple):
         rows = len(self.acted)
         links = np.concatenate([self.successor, self.first_row])
         if any(len(column) != rows for column in self[1:]) or not (
-            NO_ROW <= links.min() <= links.max() < rows
+            NO_ROW <= links.min() <= links.max() < rows and self.first_row.min() >= 0
         ):
             raise ValueError("the rollout's rows do not fit together")
         return self
@@ -72,15 +71,24 @@ class Rollout(NamedTuple):
         return [rows[dealt == deal] for deal in range(deals)]
 
 
-def rounded_up(rows: Array) -> Array:
-    """With the first few again at the end. PyTorch compiles bfloat16 code for each new shape."""
-    return np.resize(rows, -(-len(rows) // ROUND_ROWS) * ROUND_ROWS)
-
-
 def runs(labels: Array) -> tuple[Array, Array]:
     """Where each run of equal labels starts, and its length."""
     starts = np.flatnonzero(np.diff(labels, prepend=labels[0] - 1))
     return starts, np.diff(starts, append=len(labels))
+
+
+@kernel
+def agents_of(rollout: Rollout, rows: Array) -> tuple[Array, Array]:
+    """The different `first_row`s of these rows, and for each row the place of its own in them."""
+    places = np.full(len(rollout.first_row), NO_ROW, np.int32)
+    first_rows, agents, count = np.empty_like(rows), np.empty_like(rows), 0
+    for at, row in enumerate(rows):
+        first = rollout.first_row[row]
+        if places[first] == NO_ROW:
+            places[first], first_rows[count] = count, first
+            count += 1
+        agents[at] = places[first]
+    return first_rows[:count], agents
 
 
 @lean_kernel

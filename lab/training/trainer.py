@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...engine.arrays import Array, as_bytes
+from ...engine.arrays import Array
 from ...engine.errors import TerrariumError
 from ...engine.state import State
 from ...scenarios.vector import VectorEnv
@@ -98,16 +98,28 @@ class Trainer:
         }
 
     def saved(self) -> dict[str, Tensor]:
+        world = self.env.batch.world
+        states = [dict(world.view(index, private=True).arrays()) for index in range(world.count)]
         arrays = {"counts": np.array([self.steps, self.arena.ticks]), "cut_at": self.arena.cut_at}
-        for index, state in enumerate(self.env.snapshot()):
-            arrays |= {f"world.{index}.{name}": array for name, array in state.arrays()}
+        contents = {name: array.tobytes() for name, array in arrays.items()}
         tensors: dict[str, Tensor] = {}
+        for name in states[0]:  # a tensor for each world would take longer to save than to play
+            contents[f"worlds.{name}"] = b"".join(state[name].tobytes() for state in states)
+            tensors[f"sizes.{name}"] = torch.tensor([state[name].nbytes for state in states])
         for index, (team, learner) in enumerate(self.learners.items()):
-            arrays[f"playing.{index}"] = self.collectors[team].playing
+            contents[f"playing.{index}"] = self.collectors[team].playing.tobytes()
             tensors |= {f"team.{index}.{name}": each for name, each in learner.saved().items()}
-        return tensors | {name: torch.tensor(as_bytes(array)) for name, array in arrays.items()}
+        return tensors | {
+            name: torch.tensor(np.frombuffer(content, np.uint8))
+            for name, content in contents.items()
+        }
 
     def resume(self, saved: dict[str, Tensor]) -> None:
+        saved = dict(saved)
+        for name, sizes in under("sizes", saved).items():  # format 1 has the worlds apart already
+            parts = saved[f"worlds.{name}"].split(sizes.tolist())  # type: ignore[no-untyped-call]
+            saved |= {f"world.{index}.{name}": part for index, part in enumerate(parts)}
+
         def array(name: str, dtype: np.dtype[Any]) -> Array:
             return np.frombuffer(saved[name].numpy().tobytes(), dtype).copy()
 
@@ -121,7 +133,8 @@ class Trainer:
         whole = np.dtype(np.int64)
         self.steps, self.arena.ticks = array("counts", whole).tolist()
         self.arena.cut_at[:] = array("cut_at", whole)
-        states = [state(index, like) for index, like in enumerate(self.env.snapshot())]
+        like = self.env.batch.world.view(private=True)
+        states = [state(index, like) for index in range(self.env.worlds)]
         self.arena.seen, self.arena.info = self.env.restore(states)
         for index, (team, learner) in enumerate(self.learners.items()):
             learner.resume(under(f"team.{index}", saved))

@@ -3,10 +3,12 @@
 import numpy as np
 
 import terrarium
+from terrarium.lab.training.network import Hardware
 from terrarium.lab.training.rollout import Rollout
 from terrarium.systems.policy.policy_file import Card, Weights
 from terrarium.systems.policy.system import interface_of
 
+CPU = Hardware.choose("cpu", "float32")
 QUICK = {"minibatch": 256, "critic_width": 32, "discount": 0.9, "learning_rate": 0.03}
 # An agent has nine ticks to reach the water, which may be to its east or its west.
 CORRIDOR = {

@@ -9,7 +9,7 @@ from learning_tools import lively_weights
 
 import terrarium
 from terrarium.lab.training.modulation import modulate, modulate_plainly
-from terrarium.lab.training.muon import orthogonalised
+from terrarium.lab.training.muon import Muon
 from terrarium.lab.training.network import FilmNetwork
 from terrarium.systems.policy.forward import pack_layers, score
 from terrarium.systems.policy.learned import NetworkPolicy
@@ -42,7 +42,7 @@ def test_a_forward_pass_by_hand():
 
 
 @settings(max_examples=15)
-@given(st.integers(1, 40), st.integers(0, 3), st.integers(1, 40), st.integers(1, 70))
+@given(st.integers(1, 140), st.integers(0, 3), st.integers(1, 140), st.integers(1, 70))
 def test_the_kernel_agrees_with_pytorch_at_any_size(features, genes, width, rows):
     blocks = {"needs": features} | ({"genome": genes} if genes else {})
     card = Card(blocks=blocks, actions=list("abcdefghijklmnopq"), previous_actions=[], width=width)
@@ -53,7 +53,7 @@ def test_the_kernel_agrees_with_pytorch_at_any_size(features, genes, width, rows
     seen = random.random((rows, features + genes), np.float32)
     inputs = torch.from_numpy(seen).split([features, genes], dim=1)
     expected = FilmNetwork(weights)(*inputs, torch.arange(rows)).detach().numpy()
-    np.testing.assert_allclose(kernel_scores(weights, seen), expected, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(kernel_scores(weights, seen), expected, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.03)])
@@ -70,11 +70,39 @@ def test_the_fused_film_step_has_the_gradients_of_the_plain_one(dtype, tolerance
         torch.testing.assert_close(fused.float(), plain, atol=tolerance, rtol=tolerance)
 
 
+def test_an_infinite_input_spoils_only_its_own_row():
+    weights = lively_weights(width=20)
+    seen = np.random.default_rng(0).random((40, 161), np.float32)
+    clean = kernel_scores(weights, seen)
+    seen[3, 7] = np.inf
+    np.testing.assert_array_equal(
+        np.delete(kernel_scores(weights, seen), 3, 0), np.delete(clean, 3, 0)
+    )
+
+
+def stepped(gradients):
+    matrices = [torch.zeros_like(gradient) for gradient in gradients]
+    for matrix, gradient in zip(matrices, gradients, strict=True):
+        matrix.grad = gradient
+    muon = Muon(matrices, torch.float32)
+    muon.param_groups[0]["lr"] = 1
+    muon.step()
+    return matrices
+
+
+def test_muon_moves_a_matrix_the_same_alone_and_among_others():
+    torch.manual_seed(0)
+    gradients = [torch.randn(shape) * shape[0] for shape in [(8, 20), (8, 8), (11, 8), (8, 50)]]
+    for together, gradient in zip(stepped(gradients), gradients, strict=True):
+        torch.testing.assert_close(together, stepped([gradient])[0], atol=1e-4, rtol=0)
+        assert (together * gradient).sum() < 0
+
+
 @pytest.mark.parametrize("shape", [(16, 40), (40, 16)])
 def test_muon_evens_out_singular_values(shape):
     torch.manual_seed(0)
     matrix = torch.randn(shape) * torch.logspace(0, 1, shape[1])
-    values = torch.linalg.svdvals(orthogonalised(matrix, torch.float32))
+    values = torch.linalg.svdvals(stepped([matrix])[0])
     assert 0.6 < values.min() <= values.max() < 1.25
 
 

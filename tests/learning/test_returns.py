@@ -3,19 +3,17 @@
 import numpy as np
 import pytest
 import torch
-from learning_tools import CORRIDOR, rollout_of
+from learning_tools import CORRIDOR, CPU, rollout_of
 
 import terrarium
 from terrarium.lab.training.critics import GroupCritic, team_returns
 from terrarium.lab.training.dqn import DQN
-from terrarium.lab.training.network import Hardware
 from terrarium.lab.training.plan import make_plan
 from terrarium.lab.training.rollout import lambda_returns
 from terrarium.lab.training.trainer import Trainer
 from terrarium.scenarios.training import DQNSettings, PPOSettings, TrainingSettings
 from terrarium.systems.policy.policy_file import Card, Weights
 
-CPU = Hardware.choose("cpu", "float32")
 CARD = Card(blocks={"needs": 4}, actions=["E", "W"], previous_actions=[], width=4)
 
 
@@ -104,6 +102,8 @@ def test_the_baseline_sees_every_action_but_the_members_own():
     other_values, other_baselines = critic(features, choices, moments)
     assert torch.equal(values, other_values)
     assert (baselines != other_baselines).tolist() == [False, True, True, False, False, False]
+    padded = critic(torch.cat([features, torch.rand(3, 4)]), choices, moments)
+    torch.testing.assert_close(padded, (other_values, other_baselines))
     # A moment's figures depend neither on the order of its members nor on the other moments.
     swapped_values, swapped_baselines = critic(features[[4, 3]], choices[3:5], moments[3:5])
     torch.testing.assert_close(swapped_values, values[3:5])

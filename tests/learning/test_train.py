@@ -4,18 +4,21 @@ import csv
 import errno
 import json
 import runpy
+import shutil
 import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from learning_tools import CORRIDOR, TWO_TEAMS, survival
+from learning_tools import CORRIDOR, CPU, TWO_TEAMS, survival
 
 import terrarium
 from helpers import EXAMPLES, cli_json
 from terrarium import TerrariumError
 from terrarium.lab.training.folder import TrainingFolder
+from terrarium.lab.training.plan import make_plan
+from terrarium.lab.training.trainer import Trainer
 
 ALGORITHMS = ["ppo", "poca", "dqn"]
 
@@ -81,6 +84,25 @@ def test_ctrl_c_and_resume_give_the_weights_of_an_unbroken_run(tmp_path, algo):
     assert terrarium.train(scenario, broken, resume=True, device="cpu")["steps"] == done["steps"]
     assert hash_of(broken) == hash_of(whole)
     assert [row["steps"] for row in metrics(broken)] == [row["steps"] for row in metrics(whole)]
+
+
+@pytest.mark.parametrize(
+    ("algo", "weights"),
+    [("ppo", "9c8cad9b1e7918ac9e664acf5fabf110"), ("dqn", "30febc27f7e1ccbec541b3ea033e99d6")],
+)
+def test_a_checkpoint_of_format_1_resumes(tmp_path, algo, weights):
+    small = {"worlds": 3, "width": 4, "rollout": 3, "precision": "float32"}
+    small |= {"ppo.critic_width": 4, "dqn.critic_width": 4}
+    overrides = {f"training.{key}": value for key, value in small.items()}
+    scenario = terrarium.Scenario.load(CORRIDOR, overrides=overrides | {"agents.settlers.count": 2})
+    folder = TrainingFolder(tmp_path)
+    shutil.copy(Path(__file__).with_name("format-1") / f"{algo}.safetensors", folder.checkpoint)
+    trainer = Trainer(make_plan(scenario, algo, 0, None, 1, None, None), CPU)
+    trainer.resume(folder.load_checkpoint()[1])
+    assert trainer.collectors["0"].policy.hash == weights
+    assert trainer.env.batch.world.tick.tolist() == [9, 9, 9]
+    assert terrarium.train(scenario, tmp_path, resume=True, steps=60)["steps"] > 60
+    assert len(metrics(tmp_path)) == 1
 
 
 def test_teams_learn_side_by_side_or_against_a_frozen_policy(tmp_path):
