@@ -16,16 +16,71 @@ from .scenarios.scenario import Scenario
 from .scenarios.simulation import ScenarioLike
 from .systems.mods.groups import AgentGroup
 
+_NOBODY = np.zeros(0, np.int64)
+
+
+class Members:
+    """Where some agents are in the table, until it next changes. `members[Needs]` is a column."""
+
+    def __init__(self, agents: Table, ids: Array) -> None:
+        self._agents, self.ids = agents, ids
+        self.are_everyone = ids.tobytes() == agents.ids.tobytes()
+        self.dead = _NOBODY  # places among `ids`
+        if not self.are_everyone:
+            self._rows = agents.find(0, ids)
+            self.dead = (self._rows < 0).nonzero()[0]
+
+    def take(self, per_agent: Array, blank: Any = 0) -> Array:
+        """A copy of their rows of an array, with `blank` for the dead."""
+        if self.are_everyone:
+            return per_agent.copy()
+        if len(per_agent) == 0:
+            per_agent = np.empty((1, *per_agent.shape[1:]), per_agent.dtype)
+        taken = per_agent.take(self._rows, axis=0)
+        if len(self.dead):
+            taken[self.dead] = blank
+        return taken
+
+    def put(self, values: Array, otherwise: Array) -> Array:
+        """A value per agent row: the living members' own, and those of `otherwise` for the rest."""
+        if self.are_everyone:
+            return values
+        living = self._rows >= 0
+        otherwise[self._rows[living]] = values[living]
+        return otherwise
+
+    def __getitem__(self, component: type | str) -> Array:
+        """Those who died in this tick have their last values, and the long dead the defaults."""
+        agents = self._agents
+        if self.are_everyone:
+            return agents.raw[component]
+        column = self.take(agents.raw[component], agents.columns[component].default)
+        for gone in agents.removed if len(self.dead) else ():
+            ids = self.ids[self.dead]
+            rows = gone[ID].searchsorted(ids)
+            found = gone[ID].take(rows, mode="clip") == ids
+            column[self.dead[found]] = gone[component][rows[found]]
+        return column
+
 
 class Report(NamedTuple):
     """How some agents stand after a tick, in the order they were asked about."""
 
-    observations: Array  # zero for the dead
-    alive: Array
+    members: Members
+    masks: Array  # int8, as PettingZoo wants them; zero for the dead
     rewards: Array
     group_rewards: Array
     endings: Array  # an `Ending` each
-    infos: list[dict[str, Any]]
+    details: dict[str, list[Any]]  # what mods add to the info
+
+    def complete(self, infos: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Write the mods' details, and the group rewards that are not 0, into an info for each."""
+        for place in self.group_rewards.nonzero()[0].tolist():
+            infos[place]["group_reward"] = self.group_rewards.item(place)
+        for key, values in self.details.items():
+            for info, value in zip(infos, values, strict=True):
+                info[key] = value
+        return infos
 
 
 class Cast:
@@ -42,7 +97,8 @@ class Cast:
         scenario = Scenario.load(scenario, overrides=overrides, mods=mods)
         self.simulation = Simulation(scenario, seed=seed, policy=policy)
         self.action_names = tuple(scenario.blueprint.actions)
-        self.kept_groups: list[AgentGroup] = []  # made by the caller, so they outlast a reset
+        # An ordered set of those that the caller made, which outlast a reset.
+        self.kept_groups: dict[AgentGroup, None] = {}
         self._entities: dict[Any, int] = {}  # by name, the dead of this episode included
         self._names: dict[int, Any] = {}
 
@@ -71,7 +127,7 @@ class Cast:
             return  # a recording has just begun on this very world
         memberships = [(group, group.registered_agents) for group in self.kept_groups]
         sim.reset(seed)
-        self.kept_groups, self._entities, self._names = [], {}, {}
+        self.kept_groups, self._entities, self._names = {}, {}, {}
         self._seat()
         for group, members in memberships:
             for name in filter(self._entities.__contains__, members):
@@ -79,57 +135,26 @@ class Cast:
                     team.unregister_agent(name)
                 group.register_agent(name)
 
+    def _observations(self, members: Members) -> Array:
+        return members.take(self.simulation.batch.observe().observations)
+
     def _report(self, names: list[Any], ids: Array) -> Report:
-        batch = self.simulation.batch
-        senses, world = batch.observe(), batch.world
-        columns = _Columns(world.agents, ids)
-        alive = columns.rows < len(world.agents)
-        endings = columns[Turn]["ending"]
-        endings = np.where(endings == Ending.RUNNING.value, batch.endings()[0], endings)
-        if alive.all():
-            observations = senses.observations.take(columns.rows, axis=0)
-            masks = senses.masks.take(columns.rows, axis=0)
-        else:
-            observations, masks = (
-                _spread(seen, columns.rows, alive) for seen in (senses.observations, senses.masks)
-            )
-            endings[~alive] = Ending.TERMINATED.value
-        reward = columns[Reward]
-        infos = [{"action_mask": mask, "group_reward": 0.0} for mask in masks.view(np.int8)]
-        for index in reward["group"].nonzero()[0].tolist():
-            infos[index]["group_reward"] = float(reward["group"][index])
-        for describe in world.blueprint.registry.get("info", {}).values():
-            for key, values in {"name": names, **describe(world, columns)}.items():
-                for info, value in zip(infos, values, strict=True):
-                    info[key] = value
-        return Report(observations, alive, reward["own"], reward["group"], endings, infos)
+        sim = self.simulation
+        masks, members = sim.batch.observe().masks, Members(sim.world.agents, ids)
+        endings, reward = members[Turn]["ending"].copy(), members[Reward]
+        if sim.done:
+            endings[endings == Ending.RUNNING.value] = sim.batch.endings()[0]
+        if len(members.dead):
+            endings[members.dead] = Ending.TERMINATED.value
+        details: dict[str, list[Any]] = {}
+        for describe in sim.world.blueprint.registry.get("info", {}).values():
+            details |= {"name": names, **describe(sim.world, members)}
+        masks = members.take(masks).view(np.int8)
+        return Report(members, masks, reward["own"], reward["group"], endings, details)
 
 
-class _Columns:
-    """The columns of some agents: the last values of the just dead, and defaults for the rest."""
-
-    def __init__(self, agents: Table, ids: Array) -> None:
-        self._agents = agents
-        # For the dead, the rows lie past the end of the table.
-        everyone = len(ids) == len(agents) and (ids == agents.ids).all()
-        self.rows = np.arange(len(ids)) if everyone else agents.find(0, ids)
-        self._some_dead = len(ids) and self.rows.min() < 0
-        if self._some_dead:
-            gone = [entity for part in agents.removed for entity in part[ID].tolist()]
-            places = {entity: place for place, entity in enumerate(gone)}
-            dead = self.rows < 0
-            self.rows[dead] = [len(agents) + places.get(each, len(gone)) for each in ids[dead]]
-
-    def __getitem__(self, component: type | str) -> Array:
-        agents = self._agents
-        column = agents.raw[component]
-        if self._some_dead:
-            parts = (part[component] for part in agents.removed)
-            column = np.concatenate([column, *parts, agents.columns[component].default])
-        return column.take(self.rows)
-
-
-def _spread(seen: Array, rows: Array, alive: Array) -> Array:
-    out = np.zeros((len(rows), seen.shape[1]), seen.dtype)
-    out[alive] = seen[rows[alive]]
-    return out
+def keyed(keys: dict[Any, Any], values: Iterable[Any]) -> dict[Any, Any]:
+    """`values` under the keys of a dict, in its order. A copy is quicker to fill than a new one."""
+    filled = keys.copy()
+    filled.update(zip(keys, values, strict=False))
+    return filled

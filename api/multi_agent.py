@@ -65,6 +65,10 @@ class Environment:
         """What the agent sees; by default, the whole state."""
         return self.state
 
+    def observe_all(self, agents: dict[Any, Agent]) -> dict[Any, Any]:
+        """What each of `agents` sees, by id. Override it if that is quicker than one by one."""
+        return {name: self.observe(agent) for name, agent in agents.items()}
+
     def step(self, actions: dict[Any, Any]) -> dict[str, Any]:
         """Apply the actions, by agent id, and return "rewards" by id, "done" and "info"."""
         raise NotImplementedError(f"{type(self).__name__} must define step(self, actions).")
@@ -125,24 +129,26 @@ class MultiAgent:
         for agent in self.agents:
             agent.reset()
         self.step_count, self._last_rewards = 0, {}
-        return {agent.id: self.environment.observe(agent) for agent in self.agents}
+        return self.environment.observe_all(self._agents.copy())
 
     def step(self) -> dict[str, Any]:
         """Everyone observes, then everyone acts, then the environment steps once.
 
         Returns "observations" (those acted on), "actions" and "rewards" by id, "done" and "info".
         """
-        agents = self.agents
-        observations = {agent.id: self.environment.observe(agent) for agent in agents}
-        actions = {agent.id: agent.act(observations[agent.id]) for agent in agents}
-        result = self.environment.step(dict(actions))
+        agents = self._agents.copy()  # any of these calls may add or remove some
+        observations = self.environment.observe_all(agents)
+        actions = {name: agent.act(observations[name]) for name, agent in agents.items()}
+        result = self.environment.step(actions.copy())
         if not isinstance(result, dict):
             raise TerrariumError(
                 f'{type(self.environment).__name__}.step must return a dict with "rewards", '
                 f'"done" and "info", but gave {type(result).__name__}.'
             )
         self.step_count += 1
-        rewards = dict.fromkeys([*actions, *self._agents], 0.0) | dict(result.get("rewards", {}))
+        rewards = dict(result.get("rewards", {}))
+        if not list(rewards) == list(agents) == list(self._agents):
+            rewards = dict.fromkeys([*agents, *self._agents], 0.0) | rewards
         self._last_rewards = rewards
         return {
             "observations": observations,

@@ -1,19 +1,21 @@
 """Any scenario as a PettingZoo parallel environment."""
 
-import array
-from collections import Counter
+import struct
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import compress
+from operator import itemgetter
 from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 from pettingzoo import ParallelEnv
 
-from .cast import Cast
+from .cast import Cast, Members, Report, keyed
 from .components import Team
 from .engine.arrays import Array
 from .engine.errors import TerrariumError, unknown
-from .engine.world import Ending
+from .engine.world import UNDECIDED, Ending
 from .planes import plane_names, planes
 from .scenarios.ascii_map import draw_map
 from .scenarios.policies import EXTERNAL, PolicySpec
@@ -82,7 +84,7 @@ class ScenarioParallelEnv(Cast, ParallelEnv):  # type: ignore[misc]
         self._screen: Any = None
         self.possible_agents: list[str] = []
         self._seat()
-        if not self.agents:
+        if not self._playing:
             raise TerrariumError("No agent is left for the caller to control.")
 
     def observation_space(self, agent: str) -> Box:
@@ -104,35 +106,23 @@ class ScenarioParallelEnv(Cast, ParallelEnv):  # type: ignore[misc]
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         """Begin an episode: on `seed`, or else on the next one."""
         self._restart(seed)
-        names, report = self._playing, self._report(self._playing, self._ids)
-        return _by_name(names, report.observations), _by_name(names, report.infos)
+        observations, *_, infos = self._outcome(self._report(self._playing, self._ids))
+        return observations, infos
 
     def step(self, actions: Mapping[str, Any]) -> Outcome:
         """Play a tick. Every agent needs an action; those of any others are ignored."""
-        sim = self.simulation
         if not self._playing:
             raise TerrariumError("The episode is over. Call reset() to begin the next.")
         self._play(self._codes(actions))
-        if not sim.done:
+        if not self.simulation.done:
             self._admit_newcomers()
-        names, report = self._playing, self._report(self._playing, self._ids)
-        rewards = (
-            report.rewards + report.group_rewards if self._add_group_reward else report.rewards
-        )
-        blank = self._nobody  # filling a copy is quicker than growing a new dict
-        observations, earned, terminated, truncated, infos = (blank.copy() for _ in range(5))
-        observations.update(zip(names, report.observations, strict=True))
-        earned.update(zip(names, rewards.tolist(), strict=True))
-        infos.update(zip(names, report.infos, strict=True))
-        if report.endings.any():
-            for index in report.endings.nonzero()[0].tolist():
-                ended = terminated if report.endings[index] == Ending.TERMINATED else truncated
-                ended[names[index]] = True
-            staying = np.flatnonzero(report.endings == Ending.RUNNING.value)
-            self._set_playing([names[index] for index in staying.tolist()], self._ids[staying])
+        report = self._report(self._playing, self._ids)
+        outcome = self._outcome(report)
+        if np.count_nonzero(report.endings):
+            self._dismiss(report.endings)
         if self.render_mode == "human":
             self.render()
-        return observations, earned, terminated, truncated, infos
+        return outcome
 
     def render(self) -> Any:
         """uint8 [height, width, 3] for "rgb_array", text for "ansi"; "human" shows a window."""
@@ -162,16 +152,13 @@ class ScenarioParallelEnv(Cast, ParallelEnv):  # type: ignore[misc]
         pyplot.pause(1 / self.metadata["render_fps"])  # type: ignore[operator]
 
     def _seat(self) -> None:
-        self._serials: Counter[str] = Counter()
+        self._serials: defaultdict[str, int] = defaultdict(int)
         self._next_id = 0  # every agent with a lower id has been seen
-        self.possible_agents.clear()  # in place, since wrappers keep the list
-        self._set_playing([], np.zeros(0, np.int32))
+        self._playing: list[str] = []  # the names of those whose episode goes on
+        self._ids = np.zeros(0, np.int32)  # theirs
+        self._keys: ByAgent = {}  # False under the key that the caller knows each of them by
+        self._open_roster()
         self._admit_newcomers()
-
-    def _set_playing(self, names: list[str], ids: Array) -> None:
-        self._playing, self._ids = names, ids
-        self._nobody: ByAgent = dict.fromkeys(names, False)
-        self.agents = list(names)
 
     def _admit_newcomers(self) -> None:
         world = self.simulation.world
@@ -190,31 +177,71 @@ class ScenarioParallelEnv(Cast, ParallelEnv):  # type: ignore[misc]
                 self._serials[stem] += 1
             self._name(entity, name)
             names.append(name)
-        self._announce(names)
-        self._set_playing(self._playing + names, np.concatenate([self._ids, agents.ids[rows]]))
-
-    def _announce(self, names: list[str]) -> None:
-        self.possible_agents += names
+        self._enrol(names)
+        self._playing, self._ids = self._playing + names, np.append(self._ids, agents.ids[rows])
 
     def _codes(self, actions: Mapping[str, Any]) -> Array:
-        try:
-            codes = list(map(actions.__getitem__, self._playing))
+        count, last = len(self._keys), len(self.action_names) - 1
+        try:  # several times as quick as np.array over a list
+            chosen = itemgetter(*self._keys)(actions)
+            packed = struct.pack(f"{count}q", *chosen if count > 1 else [chosen])
         except KeyError as error:
             raise TerrariumError(f"There is no action for the agent {error}.") from None
-        try:
-            return np.frombuffer(array.array("q", codes), np.int64)  # quicker than np.array
-        except (TypeError, OverflowError):
-            raise TerrariumError("Each agent's action must be one whole number.") from None
+        except (TypeError, IndexError, struct.error):
+            raise TerrariumError(
+                "Expected a dict in which each agent's action is one whole number."
+            ) from None
+        codes, unsigned = np.frombuffer(packed, np.int64), np.frombuffer(packed, np.uint64)
+        if unsigned[worst := unsigned.argmax()] > last:  # as is any code below 0
+            raise TerrariumError(
+                f"The agent {list(self._keys)[worst]!r} chose {codes[worst]}. "
+                f"Actions go from 0 to {last}."
+            )
+        return codes
 
     def _play(self, codes: Array) -> None:
-        sim = self.simulation
-        agents = sim.world.agents
-        if len(agents) == len(self._ids) and (agents.ids == self._ids).all():
-            return sim.step(codes, consult_policies=False)
+        agents = self.simulation.world.agents
+        members = Members(agents, self._ids)
+        if members.are_everyone:
+            return self.simulation.play(codes, consult_policies=False)
         # Some have a policy, have ended their episode, or came or went since the last step.
-        ours = agents.ids[self._controlled[agents.raw[Team]["group"]]].tolist()
-        chosen = dict(zip(self._ids.tolist(), codes.tolist(), strict=True))
-        sim.step({entity: chosen.get(entity, self._idle) for entity in ours})
+        otherwise = np.where(self._controlled, self._idle, UNDECIDED)[agents.raw[Team]["group"]]
+        self.simulation.play(members.put(codes, otherwise))
+
+    def _rewards(self, report: Report) -> Array:
+        return report.rewards + report.group_rewards if self._add_group_reward else report.rewards
+
+    # The fixed-slot form replaces the rest.
+
+    def _open_roster(self) -> None:
+        self.possible_agents.clear()  # in place, since wrappers keep the list
+        self.agents: list[str] = []
+
+    def _enrol(self, names: list[str]) -> None:
+        self._keys.update(dict.fromkeys(names, False))
+        self.possible_agents += names
+        self.agents = list(self._keys)
+
+    def _dismiss(self, endings: Array) -> None:
+        for place in endings.nonzero()[0].tolist():
+            del self._keys[self._playing[place]]
+        self._playing, self.agents = list(self._keys), list(self._keys)
+        self._ids = self._ids[endings == Ending.RUNNING.value]
+
+    def _outcome(self, report: Report) -> Outcome:
+        blank, names = self._keys, self._playing
+        terminated, truncated = blank.copy(), blank.copy()
+        for place in report.endings.nonzero()[0].tolist():
+            ended = terminated if report.endings[place] == Ending.TERMINATED.value else truncated
+            ended[names[place]] = True
+        infos = [{"action_mask": mask, "group_reward": 0.0} for mask in report.masks]
+        return (
+            keyed(blank, self._observations(report.members)),
+            keyed(blank, self._rewards(report).tolist()),
+            terminated,
+            truncated,
+            keyed(blank, report.complete(infos)),
+        )
 
 
 class FixedSlotEnv(ScenarioParallelEnv):
@@ -227,77 +254,91 @@ class FixedSlotEnv(ScenarioParallelEnv):
     """
 
     def __init__(self, scenario: Scenario, *arguments: Any, slots: int | None) -> None:
-        super().__init__(scenario, *arguments)
-        if slots is None:
-            slots = max(len(self._playing), scenario.blueprint.population_limit)
-        if not isinstance(slots, int | np.integer) or not 0 < slots <= MAX_SLOTS:
+        if slots is not None and not (
+            isinstance(slots, int | np.integer) and 0 < slots <= MAX_SLOTS
+        ):
             raise TerrariumError(f"fixed_slots must be True or from 1 to {MAX_SLOTS:,}.")
-        self._slots = [f"slot_{index}" for index in range(slots)]
-        self.possible_agents = list(self._slots)
-        self.reset()
+        self._slot_count = slots
+        super().__init__(scenario, *arguments)
 
     def entity_of(self, agent: Any) -> int:
         """Takes a slot that has a holder, or the holder's name."""
-        return super().entity_of(self._holders.get(agent) or agent)
+        return super().entity_of(self._holders.get(agent, agent))
 
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+    def _open_roster(self) -> None:
+        if not self.possible_agents:
+            blueprint = self.simulation.world.blueprint
+            founders = sum(compress((each.founders for each in blueprint.groups), self._controlled))
+            slots = self._slot_count or max(founders, blueprint.population_limit)
+            self.possible_agents += (f"slot_{index}" for index in range(slots))
+            self._slots: ByAgent = dict.fromkeys(self.possible_agents, False)
+        self.agents = list(self._slots)
         self._holders: dict[str, str] = {}  # by slot
-        observations, infos = super().reset(seed)
-        self.possible_agents[:] = self.agents = list(self._slots)
-        return self._by_slot(observations, infos)
+        self._seats = np.zeros(0, np.int64)  # beside `_playing`, the numbers of their slots
 
-    def step(self, actions: Mapping[str, Any]) -> Outcome:
-        for slot in self._holders.keys() - actions.keys():
-            raise TerrariumError(f"There is no action for the agent {slot!r}.")
-        observations, rewards, terminated, truncated, infos = super().step(
-            {name: actions[slot] for slot, name in self._holders.items()}
-        )
-        observations, infos = self._by_slot(observations, infos)
-        rewards = {slot: rewards.get(self._holders.get(slot, ""), 0.0) for slot in self._slots}
-        over = not self._playing
-        cut_off = over and any(truncated.values())
-        slot_terminated = dict.fromkeys(self._slots, over and not cut_off)
-        for slot, name in list(self._holders.items()):
-            if terminated[name] or truncated[name]:
-                del self._holders[slot]
-                alive = self.simulation.world.agents.find(0, infos[slot]["agent_id"])[0] >= 0
-                infos[slot].update(ended=True, alive=bool(alive))
-                infos[slot]["action_mask"][self._idle] |= not alive
-                slot_terminated[slot] = over and terminated[name]
-        slot_truncated = {slot: over and not ended for slot, ended in slot_terminated.items()}
-        self.agents = [] if over else list(self._slots)
-        return observations, rewards, slot_terminated, slot_truncated, infos
-
-    def _announce(self, names: list[str]) -> None:
-        """The slots are the only possible agents."""
-
-    def _by_slot(self, observations: ByAgent, infos: ByAgent) -> tuple[ByAgent, ByAgent]:
-        """Seat the newcomers, and then give every slot an observation and an info."""
-        holders, seated = self._holders, set(self._holders.values())
-        newcomers = [name for name in observations if name not in seated]
-        free = [slot for slot in self._slots if slot not in holders]
-        if len(newcomers) > len(free):
+    def _enrol(self, names: list[str]) -> None:
+        free = np.delete(np.arange(len(self._slots)), self._seats)[: len(names)]
+        if len(free) < len(names):
             raise TerrariumError(
                 f"The world has more agents than the {len(self._slots)} slots. "
                 "Pass a larger `fixed_slots`."
             )
-        holders.update(zip(free, newcomers, strict=False))
-        seen = np.zeros((len(self._slots), *self._observation_space.shape), np.float32)
-        # Learners cannot sample from an empty mask, so an empty slot may idle.
-        idle = (np.arange(len(self.action_names)) == self._idle).astype(np.int8)
-        sample = next(iter(infos.values()))
-        blank = {key: type(v)() for key, v in sample.items() if isinstance(v, int | float)}
-        told = {}
-        for index, slot in enumerate(self._slots):
-            if name := holders.get(slot):
-                seen[index] = observations[name]
-                info = {key: infos[name][key] for key in (*blank, "action_mask")}
-            else:
-                info = {**blank, "action_mask": idle.copy()}
-            entity = self._entities.get(name, 0)
-            told[slot] = {**info, "alive": entity > 0, "agent_id": entity, "ended": False}
-        return _by_name(self._slots, seen), told
+        self._seats = np.append(self._seats, free)
+        for seat, name in zip(free.tolist(), names, strict=True):
+            self._keys[f"slot_{seat}"], self._holders[f"slot_{seat}"] = False, name
 
+    def _dismiss(self, endings: Array) -> None:
+        for seat in self._seats[endings.nonzero()].tolist():
+            del self._keys[f"slot_{seat}"], self._holders[f"slot_{seat}"]
+        staying = endings == Ending.RUNNING.value
+        self._playing = list(self._holders.values())
+        self._ids, self._seats = self._ids[staying], self._seats[staying]
+        if not self._playing:
+            self.agents = []
 
-def _by_name(names: list[str], values: Any) -> ByAgent:
-    return dict(zip(names, values, strict=True))
+    def _outcome(self, report: Report) -> Outcome:
+        blank, endings = self._slots, report.endings
+        alive = np.ones(len(endings), bool)
+        alive[report.members.dead] = False
+        masks = self._by_slot(report.masks)
+        masks[:, self._idle] |= ~self._by_slot(alive)  # learners cannot sample from an empty mask
+        columns = map(self._by_slot, (report.group_rewards, alive, self._ids, endings != 0))
+        infos = [
+            {
+                "action_mask": mask,
+                "group_reward": shared,
+                "alive": lives,
+                "agent_id": entity,
+                "ended": ended,
+            }
+            for mask, shared, lives, entity, ended in zip(
+                masks, *(column.tolist() for column in columns), strict=True
+            )
+        ]
+        for key, values in report.details.items():
+            if isinstance(values[0], int | float):
+                for info, value in zip(
+                    infos, self._by_slot(np.array(values)).tolist(), strict=True
+                ):
+                    info[key] = value
+        terminated, truncated = blank.copy(), blank.copy()
+        if endings.all():  # an empty slot is truncated if any other is
+            final = np.full(len(blank), endings.max())
+            final[self._seats] = endings
+            terminated, truncated = (
+                keyed(blank, (final == ending).tolist())
+                for ending in (Ending.TERMINATED, Ending.TRUNCATED)
+            )
+        return (
+            keyed(blank, self._by_slot(self._observations(report.members))),
+            keyed(blank, self._by_slot(self._rewards(report)).tolist()),
+            terminated,
+            truncated,
+            keyed(blank, infos),
+        )
+
+    def _by_slot(self, values: Array) -> Array:
+        """From a row for each playing agent to a row for each slot, zero where it is empty."""
+        spread = np.zeros((len(self._slots), *values.shape[1:]), values.dtype)
+        spread[self._seats] = values
+        return spread

@@ -84,6 +84,10 @@ class Simulation:
     def step(self, actions: Actions | None = None, *, consult_policies: bool = True) -> None:
         """Play one tick. `actions` overrule the policies."""
         orders = None if actions is None else self._orders(actions)
+        self.play(orders, consult_policies=consult_policies)
+
+    def play(self, orders: Array | None, *, consult_policies: bool = True) -> None:
+        """`step`, for a caller that has checked its `orders`, which are those of `Batch.step`."""
         if not self.listeners:
             self.batch.step(orders, consult_policies=consult_policies)
             self.pending_commands = []

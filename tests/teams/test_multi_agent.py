@@ -1,3 +1,6 @@
+import pickle
+
+import numpy as np
 import pytest
 
 import terrarium
@@ -150,3 +153,68 @@ def test_a_wrong_action_or_group_names_the_choices():
     with pytest.raises(TerrariumError, match="Did you mean 'prey'"):
         system.add_agent(Constant("b", group="pray"))
     assert len(system) == len(system.environment.agents) == 1
+
+
+@pytest.mark.parametrize("action", [2, "E", np.int8(2), np.array(2), np.str_("E")], ids=repr)
+def test_an_action_is_a_name_or_any_whole_number(action):
+    env = ScenarioEnvironment({"world": {"map": "A."}, "agents": {"a": {"symbol": "A"}}})
+    MultiAgent([Constant("a", action)], env).step()
+    assert env.simulation.state().agents["Position"].tolist() == [(1, 0)]
+
+
+@pytest.mark.parametrize("action", [-1, 15, 1.5, [2], np.array([1, 2]), "e"], ids=repr)
+def test_anything_else_is_refused_unless_the_agent_is_dead(action):
+    env = ScenarioEnvironment()
+    system = MultiAgent([Constant("a"), Constant("b", action)], env)
+    with pytest.raises(TerrariumError, match="'b' chose"):
+        system.step()
+    assert env.simulation.tick == 0
+    env.simulation.apply("remove", entity=env.entity_of("b"))
+    assert not system.step()["info"]["b"]["alive"]
+
+
+def test_it_is_done_once_each_agents_episode_has_ended_even_at_different_ticks():
+    env = ScenarioEnvironment(mods=["groups"])
+    system, done = MultiAgent([Constant("a"), Constant("b")], env), []
+    for name in "ab":
+        with terrarium.AgentGroup(env) as group:
+            group.register_agent(name)
+            group.group_episode_interrupted()
+        result = system.step()
+        assert [key for key, info in result["info"].items() if info["truncated"]] == [name]
+        done.append(result["done"])
+    assert done == [False, True]
+    system.reset()
+    assert not system.step()["done"]
+
+
+def test_a_subclass_that_changes_observe_is_heeded():
+    class Hungry(ScenarioEnvironment):
+        def observe(self, agent):
+            return super().observe(agent)[0]
+
+    assert MultiAgent([Constant("a")], Hungry()).step()["observations"] == {"a": 1}
+
+
+def test_a_founder_that_was_removed_is_not_taken_over():
+    env = ScenarioEnvironment()
+    env.simulation.apply("remove", entity=1)
+    MultiAgent([Constant("a")], env)
+    assert env.entity_of("a") == 2
+
+
+def test_through_deaths_and_arrivals_each_agent_gets_its_own_rows_and_a_copy_agrees():
+    env = ScenarioEnvironment(overrides={"needs.thirst_rate": 0.2, "needs.thirst_damage": 0.25})
+    system = MultiAgent([Constant(index, index % 15) for index in range(9)], env)
+    for tick in range(14):
+        system.add_agent(Constant(f"guest {tick}", None))
+        system.remove_agent(tick if tick % 2 else None)
+        expected = {name: env.observe(name) for name in env.agents}
+        twin = pickle.loads(pickle.dumps(system)) if tick == 8 else None
+        result = system.step()
+        assert twin is None or twin.step()["rewards"] == result["rewards"]
+        for name, info in result["info"].items():
+            assert (result["observations"][name] == expected[name]).all()
+            assert (info["action_mask"] == env.action_mask(name)).all()
+            assert info["alive"] == env.is_alive(name)
+    assert {info["alive"] for info in result["info"].values()} == {True, False}

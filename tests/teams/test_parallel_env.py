@@ -197,8 +197,11 @@ def test_the_state_and_the_renderings_show_the_map():
     [
         ({}, "no action for the agent 'a'"),
         ({"a": 1.5}, "whole number"),
-        ({"a": 15}, "from 0 to 14"),
-        ({"a": -1}, "from 0 to 14"),
+        ({"a": 15}, "'a' chose 15.*from 0 to 14"),
+        ({"a": 2**70}, "whole number"),
+        ({"a": np.array([1, 2])}, "whole number"),
+        (np.array([3]), "a dict"),
+        ({"a": -1}, "'a' chose -1.*from 0 to 14"),
     ],
 )
 def test_a_wrong_action_is_refused_and_plays_nothing(action, message):
