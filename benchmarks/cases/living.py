@@ -8,6 +8,7 @@ import terrarium
 from ..harness import Figure, case, peak_megabytes, rate
 
 WARM_UP, LONG_RUN = 20_000, 200_000  # ticks
+IMMORTAL = {"needs.hunger_rate": 0, "needs.thirst_rate": 0, "effects.attack_damage": 0}
 
 
 def _stepping(scenario: str, worlds: int, ticks: int = 50, **options: Any) -> float:
@@ -43,10 +44,18 @@ def stepping() -> Iterator[Figure]:
     yield Figure("evolution under breeder, 10,000 founders in 1 world", large, unit)
     yield Figure("commons under grazer, 64 worlds", _stepping("commons", 64), unit)
     yield Figure("scouts under random, 512 worlds", _stepping("scouts", 512, policy="random"), unit)
-    immortal = {"needs.hunger_rate": 0, "needs.thirst_rate": 0, "effects.attack_damage": 0}
     for mod in ("inventory", "signals"):
-        speed = _stepping("survival", 64, mods=[mod], overrides=immortal, policy="random")
+        speed = _stepping("survival", 64, mods=[mod], overrides=IMMORTAL, policy="random")
         yield Figure(f"survival with {mod} under random, 64 worlds", speed, unit)
+
+
+@case
+def large_worlds() -> Iterator[Figure]:
+    crowd = {"world.size": [512, 512], "food.count": 40_000}
+    for mod in ("inventory", "signals", "commons"):
+        overrides = {**crowd, **IMMORTAL, "agents.settlers.count": 20_000}
+        speed = _stepping("survival", 1, mods=[mod], overrides=overrides, policy="random")
+        yield Figure(f"survival with {mod} under random, 20,000 agents", speed, "agent-steps/s")
 
 
 @case

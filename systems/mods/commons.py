@@ -1,21 +1,23 @@
 """A shared pasture: eaten food regrows only from the food that stands near it."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
 from ...components import Food, Position, Team
 from ...engine.arrays import Array
-from ...engine.errors import TerrariumError
 from ...engine.events import write_event
 from ...engine.history import EVENT
 from ...engine.jit import lean_kernel
+from ...engine.launch import Launch
 from ...engine.mod import Mod
 from ...engine.random import purpose, uniform
+from ...engine.schedule import System
 from ...engine.schema import Float32
 from ...engine.settings import Changeable, Settings
+from ...engine.table import ID, WORLD
 from ...engine.world import World
 from ..grid import Grid, cell_at
 from ..landmarks import Landmarks, set_holder
@@ -55,8 +57,6 @@ def setup(mod: Mod) -> None:
     radius = mod.add_settings("commons", CommonsSettings).radius
     groups = mod.add_group_settings(AppetiteSettings)
     levels = np.array([group.appetite for group in groups.values()])
-    square = np.mgrid[-int(radius) : int(radius) + 1, -int(radius) : int(radius) + 1].reshape(2, -1)
-    offsets = np.ascontiguousarray(square.T[(square**2).sum(axis=0) <= radius**2])
 
     def take_appetite(world: World, rows: Array) -> None:
         raw = world.agents.raw
@@ -67,20 +67,31 @@ def setup(mod: Mod) -> None:
     mod.add_observation(
         "appetite", 1, lambda world: world.agents.raw[Appetite]["level"], low=0, high=1
     )
-    mod.replace_system("birth", lambda world: regrow(world, offsets))
+    mod.replace_system("birth", Regrowth(radius))
     mod.add_policy(Grazer.name, Grazer)
 
 
-def regrow(world: World, offsets: Array) -> None:
-    """Stands in for the default return of food. `offsets` has the (dx, dy) within reach."""
-    food, space = world.table("food"), world.service(Space)
-    events = np.empty(len(food), EVENT)
-    regrown = _regrow(
-        *(food.world, food.ids, food.starts, food.raw[Food], food.raw[Position], world.clock),
-        *(world.settings("commons"), offsets, space.food, space.ground, space.grid),
-        *(np.empty(len(food), np.int64), events),
-    )
-    world.events.extend(events[:regrown])
+class Regrowth(System):
+    """Stands in for the default return of food."""
+
+    def __init__(self, radius: float) -> None:
+        span = range(-int(radius), int(radius) + 1)
+        self._offsets = np.array([(x, y) for x in span for y in span if x * x + y * y <= radius**2])
+        self._regrow = Launch(_regrow, self._arguments)
+
+    def process(self, world: World) -> None:
+        for start, stop in self._regrow(world, world.count):
+            if stop > start:
+                world.events.extend(self._events[start:stop])
+
+    def _arguments(self, world: World) -> tuple[Any, ...]:
+        food, space = world.table("food"), world.service(Space)
+        self._events = np.empty(food.capacity, EVENT)
+        return (
+            *(food.starts, *food.stored(WORLD, ID, Food, Position), world.clock),
+            *(world.settings("commons"), self._offsets, space.food, space.ground, space.grid),
+            *(np.empty(food.capacity, np.int64), self._events),
+        )
 
 
 class Grazer(Forager):
@@ -90,8 +101,7 @@ class Grazer(Forager):
 
     def bind(self, interface: Interface) -> None:
         super().bind(interface)
-        if "appetite" not in interface.blocks:
-            raise TerrariumError("The policy 'grazer' needs the block appetite. Add it back.")
+        interface.require(self.name, ["appetite"])
         self._hunger = interface.blocks["needs"].start
         self._appetite = interface.blocks["appetite"].start
 
@@ -105,9 +115,11 @@ class Grazer(Forager):
 
 @lean_kernel
 def _regrow(
+    first: int,
+    last: int,
+    starts: Array,
     worlds: Array,
     ids: Array,
-    starts: Array,
     food: Array,
     position: Array,
     clock: Array,
@@ -118,10 +130,11 @@ def _regrow(
     grid: Grid,
     sprouts: Array,
     events: Array,
-) -> int:
+) -> tuple[int, int]:
+    """Returns the span of `events` that it filled. `offsets` has the (dx, dy) within reach."""
     # All draw before any stands, so that nothing seeds in the tick in which it regrew.
-    sprouting = 0
-    for row in range(len(food)):
+    start = sprouting = regrown = starts[first]
+    for row in range(start, starts[last]):
         world = worlds[row]
         now, rate = clock[world], rules[world].regrowth
         if food[row].standing or not 0 <= food[row].returns_at <= now.tick:
@@ -135,8 +148,7 @@ def _regrow(
             stock += index.holders[cell] != 0
         sprouts[sprouting] = row
         sprouting += luck < rate * stock
-    regrown = 0
-    for row in sprouts[:sprouting]:
+    for row in sprouts[start:sprouting]:
         world, here = worlds[row], position[row]
         cell = cell_at(grid, world, here.x, here.y)
         if index.holders[cell] == 0 and not ground[cell] & BLOCKED:
@@ -144,4 +156,4 @@ def _regrow(
             set_holder(index, grid, world, here.x, here.y, row - starts[world] + 1)
             write_event(events[regrown], world, Event.FOOD_RETURNED.value, ids[row], 0, here, 0.0)
             regrown += 1
-    return regrown
+    return start, regrown

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...components import Needs, Position, Turn
-from ...engine.arrays import Array, copy_rows
+from ...engine.arrays import Array
 from ...engine.blueprint import Look
 from ...engine.errors import TerrariumError
 from ...engine.events import write_event
@@ -24,7 +24,12 @@ from ..rules import Verb
 from ..space import Space
 from ..turn import lose_health
 
-FIXTURES = ("dragon", "key", "door")
+LOOKS = {
+    "dragon": ("#7b2fbe", "star", 1.0),
+    "key": ("#f0e442", "diamond", 0.6),
+    "door": ("#7b4a21", "square", 0.95),
+}
+FIXTURES = tuple(LOOKS)
 EVENTS = ("slew_dragon", "took_key", "escaped")
 # The observation: (dx, dy, 1) or zeros for each fixture; then "I have the key", "another has it".
 BLOCK_SIZE = 3 * len(FIXTURES) + 2
@@ -62,17 +67,10 @@ class _Party(NamedTuple):
 
 
 def setup(mod: Mod) -> None:
-    shown = "Fixture.in_play"
-    for kind, look in zip(
-        FIXTURES,
-        (
-            Look("#7b2fbe", "star", 1.0, outline=True, when=shown),
-            Look("#f0e442", "diamond", 0.6, outline=True, when=shown),
-            Look("#7b4a21", "square", 0.95, outline=True, when=shown),
-        ),
-        strict=True,
-    ):
-        mod.add_kind(kind, Position, Fixture, look=look)
+    for kind, look in LOOKS.items():
+        mod.add_kind(
+            kind, Position, Fixture, look=Look(*look, outline=True, when="Fixture.in_play")
+        )
     mod.add_component(KeyBearer, look=Look("#f0e442", when="has_key"))
     for event in EVENTS:
         mod.add_event(event)
@@ -88,12 +86,9 @@ def furnish(world: World, worlds: Array) -> None:
     agents = world.agents
     crowd = int(agents.counts()[worlds].max())
     x, y = world.service(Space).scatter(worlds, crowd + 2, "dungeon")
-    free = x >= 0
-    _strike_occupied(free, x, y, worlds, agents.starts, agents.raw[Position])
-    if (free.sum(axis=1) < 2).any():
+    taken = np.zeros((world.height, world.width), bool)
+    if not _put_free_first(x, y, worlds, agents.starts, agents.raw[Position], taken):
         raise TerrariumError("The dragon and the door need a free cell each. Use a larger map.")
-    chosen = np.argsort(~free, axis=1, kind="stable")[:, :2]
-    x, y = (np.take_along_axis(axis, chosen, axis=1) for axis in (x, y))
     for kind, place in zip(FIXTURES, (0, 0, 1), strict=True):
         here = values(Position, x=x[:, place], y=y[:, place])
         world.tables[kind].spawn(worlds, here, Fixture(in_play=kind != "key"))
@@ -108,7 +103,7 @@ class Dungeon(System):
     def process(self, world: World) -> None:
         for start, stop in self._play(world, world.count):
             if stop > start:
-                world.events.extend(copy_rows(self._events[start:stop]))
+                world.events.extend(self._events[start:stop])
 
     def _arguments(self, world: World) -> tuple[Any, ...]:
         self._events = np.empty(len(EVENTS) * world.count, EVENT)
@@ -139,14 +134,13 @@ class Raider(Policy):
     def bind(self, interface: Interface) -> None:
         moves = [verb.name for verb in (Verb.W, Verb.E, Verb.S, Verb.N, Verb.NOOP)]
         interface.require(self.name, ["dungeon"], moves)
-        self._block = interface.blocks["dungeon"]
+        self._block = interface.blocks["dungeon"].start
         self._codes = np.array([interface.actions.index(name) for name in moves])
 
     def act(self, percepts: Percepts) -> Array:
-        fixtures = percepts.observations[:, self._block][:, :-2].reshape(-1, len(FIXTURES), 3)
-        dx, dy, _ = fixtures[np.arange(len(fixtures)), fixtures[:, :, 2].argmax(axis=1)].T
-        ways = np.select([dx < 0, dx > 0, dy < 0, dy > 0], range(4), 4)
-        return np.asarray(self._codes[ways])
+        actions = np.empty(len(percepts.ids), np.int64)
+        _raid(actions, percepts.observations, self._block, self._codes)
+        return actions
 
 
 def _party(world: World) -> _Party:
@@ -160,18 +154,35 @@ def _fixtures(world: World) -> tuple[_Fixtures, ...]:
 
 
 @lean_kernel
-def _strike_occupied(
-    free: Array, x: Array, y: Array, worlds: Array, starts: Array, position: Array
-) -> None:
+def _put_free_first(
+    x: Array, y: Array, worlds: Array, starts: Array, position: Array, taken: Array
+) -> bool:
+    """Move each world's first two draws with no agent to the front. False if one lacks them."""
     for index, world in enumerate(worlds):
-        found = 0
-        for draw in range(free.shape[1]):
-            for row in range(starts[world], starts[world + 1]):
-                if position[row].x == x[index, draw] and position[row].y == y[index, draw]:
-                    free[index, draw] = False
-            found += free[index, draw]
-            if found == 2:
+        party, found = position[starts[world] : starts[world + 1]], 0
+        for agent in party:
+            taken[agent.y, agent.x] = True
+        for draw in range(x.shape[1]):
+            if found < 2 and x[index, draw] >= 0 and not taken[y[index, draw], x[index, draw]]:
+                x[index, found], y[index, found] = x[index, draw], y[index, draw]
+                found += 1
+        for agent in party:
+            taken[agent.y, agent.x] = False
+        if found < 2:
+            return False
+    return True
+
+
+@lean_kernel
+def _raid(actions: Array, observations: Array, block: int, codes: Array) -> None:
+    """`codes` has those of W, E, S, N and NOOP."""
+    for row in range(len(actions)):
+        dx = dy = 0.0
+        for at in range(block, block + 3 * len(FIXTURES), 3):
+            if observations[row, at + 2]:  # the first that is in play
+                dx, dy = observations[row, at], observations[row, at + 1]
                 break
+        actions[row] = codes[int(dx > 0) if dx else 2 + int(dy > 0) if dy else 4]
 
 
 @lean_kernel
@@ -252,12 +263,11 @@ def _observe(
             out[row, -2] = party.bearer[row].has_key
             out[row, -1] = bearers > party.bearer[row].has_key
         for slot in range(len(fixtures)):
-            things = fixtures[slot]
+            things, at = fixtures[slot], 3 * slot
             thing = things.starts[world]
             if thing < things.starts[world + 1] and things.state[thing].in_play:
                 for row in range(start, stop):
-                    out[row, 3 * slot] = (things.position[thing].x - party.position[row].x) / side
-                    out[row, 3 * slot + 1] = (
-                        things.position[thing].y - party.position[row].y
-                    ) / side
-                    out[row, 3 * slot + 2] = 1.0
+                    here, there = party.position[row], things.position[thing]
+                    out[row, at] = (there.x - here.x) / side
+                    out[row, at + 1] = (there.y - here.y) / side
+                    out[row, at + 2] = 1.0

@@ -100,7 +100,7 @@ def group_rewards(world: World) -> None:
     """Pays the team rewards, then hands every member what its group had in store for it."""
     teams, events = world.service(TeamGroups), world.events.all()
     everyone: list[Any] = [world.agents.raw, *world.agents.removed]
-    if (paid := teams.paying[events["kind"]]).any():
+    if len(events) and np.count_nonzero(paid := teams.paying[events["kind"]]):
         events = events.compress(paid)
         subjects = _keys(events["world"], events["subject"])
         for part in everyone:
@@ -115,7 +115,7 @@ def group_rewards(world: World) -> None:
 def reward_groups(world: World, rows: Any, amount: Any) -> None:
     """For a batch: add `amount` (one number, or one per row) to the group of each agent row."""
     agents = world.agents
-    rows = np.atleast_1d(np.arange(len(agents))[rows])
+    rows = agents.select(rows)
     amounts = np.broadcast_to(amount, rows.shape)
     _check_reward(float(np.abs(amounts).max(initial=0)))
     _pay(world, agents.world[rows], agents.raw[Membership]["group"][rows], amounts)
@@ -257,8 +257,9 @@ class AgentGroup:
     @classmethod
     def of(cls, host: Any, agent: Any, index: int = 0) -> Self | None:
         """The group that a living agent is in, such as its team's; None if there is none."""
-        world, index = _locate(getattr(host, "unwrapped", host), index)
-        row = _row_of(world, index, _entity(getattr(host, "unwrapped", host), agent))
+        host = getattr(host, "unwrapped", host)
+        world, index = _locate(host, index)
+        row = _row_of(world, index, _entity(host, agent))
         group = NO_GROUP if row < 0 else int(world.agents.raw[Membership]["group"][row])
         return None if group == NO_GROUP else cls(host, index, id=group)
 
@@ -308,7 +309,7 @@ class AgentGroup:
         return f"<AgentGroup {self.id}>"
 
     def _found(self) -> int:
-        getattr(self._host, "kept_groups", []).append(self)
+        getattr(self._host, "kept_groups", {})[self] = None
         return int(self._do(new_group))
 
     def _do(self, command: Callable[..., Any], **arguments: Any) -> Any:

@@ -218,16 +218,45 @@ def test_final_observations_in_a_batch_are_those_of_a_lone_world():
             break
 
 
-def test_sightings_in_a_crowd_match_a_search_of_everyone():
-    sim = Simulation("savanna", seed=3, overrides={"agents.settlers.count": 300})
+@pytest.mark.parametrize(
+    ("prey", "size", "sight", "slots"),
+    [(300, [64, 64], 8, 4), (20, [200, 70], 32, 1), (400, [5, 9], 3.5, 7), (900, [90, 30], 8, 2)],
+)
+def test_sightings_match_a_search_of_everyone(prey, size, sight, slots):
+    overrides = {
+        "world": {"size": size, "stack_agents": True, "lakes": {"count": 0}},
+        "food.count": 0,
+        "agents.settlers.count": prey,
+        "perception": {"radius": sight, "nearest": slots},
+    }
+    sim = Simulation("savanna", seed=3, overrides=overrides)
     here = np.array(cells(sim))
-    seen = sim.observations[:, sim.world.blueprint.layout()["prey"]].reshape(-1, 4, 8)
-    for row, offsets in enumerate(here[None, :300] - here[:, None]):
+    seen = sim.observations[:, sim.world.blueprint.layout()["prey"]].reshape(-1, slots, 8)
+    for row, offsets in enumerate(here[None, :prey] - here[:, None]):
         apart = np.hypot(*offsets.T)
-        order = [other for other in np.argsort((offsets**2).sum(1), kind="stable") if other != row]
-        nearest = [other for other in order[:4] if apart[other] <= 8]
+        order = np.argsort((offsets**2).sum(1), kind="stable")
+        nearest = [other for other in order[order != row][:slots] if apart[other] <= sight]
         assert seen[row, :, 7].sum() == len(nearest)
-        assert (seen[row, : len(nearest), :2] * 8 == offsets[nearest]).all()
+        assert (np.rint(seen[row, : len(nearest), :2] * sight) == offsets[nearest]).all()
+
+
+@pytest.mark.parametrize(("sight", "seen"), [(-50, 0), (np.nan, 0), (1, 1), (np.inf, 2)])
+def test_whatever_sight_a_mod_writes_stays_within_the_radius(sight, seen):
+    sim = hunt("Pr.r.....r", "random", observations=["prey"], predator_prey__global_state=False)
+    with sim.edit() as world:
+        world.agents[terrarium.Sight]["radius"] = sight
+    assert sim.observations[0, 7::8].sum() == seen
+
+
+def test_among_many_prey_and_long_detours_each_chaser_steps_towards_the_nearest_by_path():
+    overrides = {"world.size": [30, 30], "predator_prey.obstacles": 0.36}
+    overrides |= {"agents.predators.count": 12, "agents.prey.count": 6}
+    sim = Simulation("predator-prey", overrides=overrides)
+    for seed in range(10):
+        sim.reset(seed)
+        trails = sim.observations[:12, sim.world.blueprint.layout()["trail"]]
+        sim.step()
+        assert trails[np.arange(12), sim.batch.schedule.actions[:12]].all()
 
 
 def test_the_chaser_goes_round_a_wall_by_the_shortest_path():

@@ -4,7 +4,6 @@ import numpy as np
 
 from ....components import Sight
 from ....engine.arrays import Array
-from ....engine.errors import TerrariumError
 from ....engine.jit import lean_kernel
 from ....engine.mod import Mod
 from ....engine.world import World
@@ -48,10 +47,7 @@ class Breeder(Forager):
 
     def bind(self, interface: Interface) -> None:
         super().bind(interface)
-        if "mates" not in interface.blocks or "MATE" not in interface.actions:
-            raise TerrariumError(
-                "The policy 'breeder' needs the action MATE and the block mates. Add them back."
-            )
+        interface.require(self.name, ["mates"], ["MATE"])
         self._starts = [interface.blocks[name].start for name in ("needs", "affordances", "mates")]
         verbs = [*list(Verb)[:MOVES], Verb.MATE]
         self._courting = np.array([interface.actions.index(verb.name) for verb in verbs])

@@ -1,19 +1,16 @@
 """The `predator-prey` mod's movement: several cells a tick, with captures checked at each."""
 
-from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ....components import Action, Needs, Position, Reward, Turn
-from ....engine.arrays import Array, copy_rows
+from ....engine.arrays import Array
 from ....engine.events import write_event
 from ....engine.history import EVENT
 from ....engine.jit import lean_kernel
 from ....engine.launch import Launch
 from ....engine.schedule import System
-from ....engine.schema import Int8, Int16, Int32
 from ....engine.table import ID
 from ....engine.world import Ending, World
 from ...grid import Grid, cell_at
@@ -22,37 +19,12 @@ from ...repertoire import Repertoire
 from ...rules import JOY, MOVES, STEP_X, STEP_Y
 from ...space import BLOCKED, Space
 from ...turn import clamped, lose_health
+from .herd import SECTION, Captures, Runner, Species, reach
 
-SECTION = "predator_prey"
 STEPS = np.array([STEP_X, STEP_Y])
 
 
-class Species(IntEnum):
-    """An agent's type. Scenarios write it in lower case."""
-
-    PREDATOR = 0
-    PREY = 1
-    OTHER = 2
-
-
-@dataclass
-class Runner:
-    """An agent's type (a `Species`), and how far it can go in a tick."""
-
-    type: Int8 = Species.OTHER
-    speed: Int16 = 1
-    stamina: Int16 = 10
-    max_stamina: Int16 = 10
-
-
-@dataclass
-class Captures:
-    """How many prey have been caught in this episode."""
-
-    count: Int32 = 0
-
-
-class _Herd(NamedTuple):
+class _Runners(NamedTuple):
     starts: Array
     ids: Array
     position: Array
@@ -85,7 +57,7 @@ class Chase(System):
     def process(self, world: World) -> None:
         for start, stop in self._chase(world, world.count):
             if stop > start:
-                world.events.extend(copy_rows(self._events[start:stop]))
+                world.events.extend(self._events[start:stop])
         world.service(Space).index_agents()
 
     def _arguments(self, world: World) -> tuple[Any, ...]:
@@ -94,7 +66,7 @@ class Chase(System):
         cells = np.zeros(len(space.ground), np.int32)
         columns = agents.stored(ID, Position, Needs, Action, Turn, Reward, Runner)
         return (
-            _Herd(agents.starts, *columns),
+            _Runners(agents.starts, *columns),
             _Desk(np.zeros(agents.capacity, _RUN), cells, self._events),
             *(space.ground, space.grid, world.service(Repertoire).verbs),
             *(world.settings("movement"), world.settings(SECTION)),
@@ -104,13 +76,7 @@ class Chase(System):
 
 
 @lean_kernel
-def reach(runner: Any) -> int:
-    """The most cells that an agent can go this tick."""
-    return int(min(runner.speed, 1 + max(runner.stamina, 0)))
-
-
-@lean_kernel
-def _post_predators(herd: _Herd, desk: _Desk, start: int, stop: int, present: bool) -> None:
+def _post_predators(herd: _Runners, desk: _Desk, start: int, stop: int, present: bool) -> None:
     """Enter the predators in `desk.predators`, or strike them out."""
     for row in range(start, stop):
         if herd.runner[row].type == Species.PREDATOR.value:
@@ -129,7 +95,7 @@ def _meets_head_on(desk: _Desk, run: Any) -> bool:
 
 
 @lean_kernel
-def _capture(herd: _Herd, desk: _Desk, rules: Any, prey: int, cause: int) -> int:
+def _capture(herd: _Runners, desk: _Desk, rules: Any, prey: int, cause: int) -> int:
     """Settle the capture of a prey. Returns the lowest row among the predators on its cell."""
     first, pack, hunter = desk.predators[desk.runs[prey].cell], 0, -1
     other = first
@@ -152,7 +118,7 @@ def _capture(herd: _Herd, desk: _Desk, rules: Any, prey: int, cause: int) -> int
 def _chase(
     first: int,
     last: int,
-    herd: _Herd,
+    herd: _Runners,
     desk: _Desk,
     ground: Array,
     grid: Grid,
@@ -189,10 +155,8 @@ def _chase(
                 run = desk.runs[row]
                 at_risk = (herd.runner[row].type == Species.PREY.value) & (not run.out)
                 if at_risk & (desk.predators[run.cell] != 0):
-                    hunter, here = (
-                        herd.ids[_capture(herd, desk, rules, row, cause)],
-                        herd.position[row],
-                    )
+                    hunter = herd.ids[_capture(herd, desk, rules, row, cause)]
+                    here = herd.position[row]
                     write_event(desk.events[logged], world, event, hunter, herd.ids[row], here, 0.0)
                     logged += 1
                     captures[world].count += 1

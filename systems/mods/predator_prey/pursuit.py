@@ -6,34 +6,49 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....components import Position
-from ....engine.arrays import Array
-from ....engine.jit import kernel, lean_kernel
-from ....engine.random import purpose, uniform
+from ....engine.arrays import Array, unsigned
+from ....engine.jit import lean_kernel
+from ....engine.random import below, purpose, uniform
+from ....engine.table import row_of
+from ....engine.world import World
 from ...grid import Grid, cell_at
 from ...policy.base import Interface, Percepts, Policy
 from ...policy.scripted import TIRED, Forager
 from ...rules import MOVES, STEP_X, STEP_Y, Verb
 from ...space import BLOCKED, Space
-from .chase import Runner, reach
+from .herd import Runner, reach
 from .sighting import SLOT, offset_scale
 
-TIE_DRAW = purpose("pursuit")
+TIE_DRAW, WANDER_DRAW = purpose("pursuit"), purpose("wander")
 ALARM = 3  # an evader flees from a predator this many steps away, and otherwise saves stamina
+DETOUR = 4  # a chaser follows no path longer than this many times the scale of its sight
 EXPOSED = 1000  # counts against a path that a predator can step onto
 PECKISH, PARCHED = 0.4, 0.3  # a hunter hunts below that hunger, unless below that thirst
-NO_RIVAL = -1
 
 
-class _Scene(NamedTuple):
-    rivals: Array  # [agents, slots × SLOT]
-    scale: float
-    rows: Array
-    worlds: Array
-    ids: Array
-    position: Array
-    runner: Array
-    clock: Array
-    ground: Array
+class Paths(NamedTuple):
+    """A service: room to search one world's map. Cells are numbered as in the first world."""
+
+    steps: Array  # by cell: 1 + its distance from the nearest rival, or 0 if it was not reached
+    queue: Array  # the cells reached
+    grid: Grid
+    scale: float  # of the observed offsets
+
+
+def make_paths(world: World) -> Paths:
+    grid = world.service(Space).grid
+    steps, queue = np.zeros((2, grid.area), np.int32)
+    return Paths(steps, queue, grid, offset_scale(world.blueprint))
+
+
+class _Mind(NamedTuple):
+    """What tells one script from another."""
+
+    moves: Array  # [(dx, dy, action code)]; the last is staying
+    start: int  # of the rivals' block
+    stop: int
+    flees: bool
+    diagonal: bool  # whether any move is
 
 
 class Chaser(Policy):
@@ -45,35 +60,31 @@ class Chaser(Policy):
     def bind(self, interface: Interface) -> None:
         interface.require(self.name, [self._rivals], ["NOOP"])
         permitted = {interface.actions[code]: code for code in interface.permitted}
-        moves = [verb for verb in list(Verb)[:MOVES] if verb.name in permitted]
-        self._block = interface.blocks[self._rivals]
-        self._steps = np.array([(STEP_X[v], STEP_Y[v]) for v in moves], np.int64).reshape(-1, 2)
-        self._codes = np.array(
-            [*(permitted[v.name] for v in moves), interface.actions.index("NOOP")]
-        )
+        verbs = (verb for verb in list(Verb)[:MOVES] if verb.name in permitted)
+        moves = [(STEP_X[verb], STEP_Y[verb], permitted[verb.name]) for verb in verbs]
+        diagonal = any(dx and dy for dx, dy, _ in moves)
+        moves.append((0, 0, interface.actions.index("NOOP")))
+        block = interface.blocks[self._rivals]
+        self._mind = _Mind(np.array(moves), block.start, block.stop, self._flees, diagonal)
 
     def act(self, percepts: Percepts) -> Array:
-        idle = self._codes[-1]
-        if not self._flees:
-            idle = self._codes[(percepts.random("wander") * len(self._steps)).astype(int)]
-        return self.overrule(percepts, idle)
+        actions = np.empty(len(percepts.ids), np.int64)
+        moves = self._mind.moves
+        moves = moves[-1:] if self._flees or len(moves) == 1 else moves[:-1]
+        _wander(actions, moves, percepts.world.clock, percepts.worlds, percepts.ids)
+        return self.overrule(percepts, actions, np.ones(len(actions), bool))
 
-    def overrule(self, percepts: Percepts, otherwise: Any) -> Array:
-        """An action for each agent with a rival to react to, and `otherwise` for the rest."""
+    def overrule(self, percepts: Percepts, actions: Array, alert: Array) -> Array:
+        """Change the `actions` of the `alert` agents that have a rival to react to."""
         world = percepts.world
-        agents, space = world.agents, world.service(Space)
-        scene = _Scene(
-            *(
-                np.ascontiguousarray(percepts.observations[:, self._block]),
-                offset_scale(world.blueprint),
-            ),
-            *(agents.find(percepts.worlds, percepts.ids), percepts.worlds, percepts.ids),
-            *(agents.raw[Position], agents.raw[Runner], world.clock, space.ground),
-        )
-        strides = self._steps @ np.array([1, space.grid.pitch])
-        choices = np.empty(len(percepts.ids), np.int64)
-        _react(choices, scene, space.grid, strides, self._flees)
-        return np.where(choices == NO_RIVAL, otherwise, self._codes[choices])
+        if np.count_nonzero(alert):
+            agents = world.agents
+            _react(
+                *(actions, alert, percepts.observations, percepts.worlds, percepts.ids, self._mind),
+                *(agents.starts, agents.ids, agents.raw[Position], agents.raw[Runner], world.clock),
+                *(world.service(Space).ground, world.service(Paths)),
+            )
+        return actions
 
 
 class Evader(Chaser):
@@ -98,7 +109,7 @@ class Wary(Forager):
     def act(self, percepts: Percepts) -> Array:
         routine = super().act(percepts)
         rested = percepts.observations[:, self._blocks.needs + 2] >= np.float32(TIRED / 2)
-        return np.where(rested, self._instinct.overrule(percepts, routine), routine)
+        return self._instinct.overrule(percepts, routine, rested)
 
 
 class Hunter(Wary):
@@ -113,32 +124,82 @@ class Hunter(Wary):
         hunting = (hunger < PECKISH) & (thirst >= PARCHED) & (energy >= TIRED)
         hunger[:] = 1.0
         routine = Forager.act(self, replace(percepts, observations=fed))
-        return np.where(hunting, self._instinct.overrule(percepts, routine), routine)
+        return self._instinct.overrule(percepts, routine, hunting)
 
 
 @lean_kernel
-def _spread(
-    steps: Array, queue: Array, reached: int, ground: Array, strides: Any, own: int, limits: Any
-) -> int:
-    """Breadth-first search from queue[:reached], leaving 1 + each distance in `steps`.
+def _wander(actions: Array, moves: Array, clock: Array, worlds: Array, ids: Array) -> None:
+    for index in range(len(actions)):
+        now = clock[worlds[index]]
+        actions[index] = moves[below(len(moves), now.seed, now.tick, ids[index], WANDER_DRAW), 2]
 
-    It gives up if `own` is over limits[0] away, and otherwise goes limits[1] beyond it. Returns
-    the number of cells in `queue`.
+
+@lean_kernel
+def _stride(mind: _Mind, move: int, grid: Grid) -> int:
+    return int(mind.moves[move, 1] * grid.pitch + mind.moves[move, 0])
+
+
+@lean_kernel
+def _spread(paths: Paths, ground: Array, mind: _Mind, reached: int, own: int, limits: Any) -> int:
+    """Breadth-first search from the first `reached` cells of the queue. Returns how many it has.
+
+    It gives up if `own` is over limits[0] away, and otherwise goes limits[1] beyond it.
     """
-    done = 0
+    steps, queue, done = paths.steps, paths.queue, 0
     while done < reached:
-        cell = queue[np.uint64(done)]
-        depth = steps[np.uint64(cell)]
+        cell = queue[unsigned(done)]
+        depth = steps[unsigned(cell)]
         if depth > (steps[own] - 1 + limits[1] if steps[own] else limits[0]):
             break
-        for stride in strides:  # without branches, which would be mispredicted
-            near = np.uint64(cell - stride)
+        for move in range(len(mind.moves) - 1):  # without branches, which would be mispredicted
+            near = unsigned(cell - _stride(mind, move, paths.grid))
             fresh = (steps[near] | (ground[near] & BLOCKED)) == 0
             steps[near] |= (depth + 1) * fresh
-            queue[np.uint64(reached)] = near
+            queue[unsigned(reached)] = near
             reached += fresh
         done += 1
     return reached
+
+
+@lean_kernel
+def _rival(paths: Paths, mind: _Mind, seen: Array, at: int, here: Any) -> tuple[int, int]:
+    """The cell of the rival in a slot, and the fewest steps that it could be away."""
+    x = min(max(here.x + round(seen[at] * paths.scale), 0), paths.grid.width - 1)
+    y = min(max(here.y + round(seen[at + 1] * paths.scale), 0), paths.grid.height - 1)
+    dx, dy = abs(x - here.x), abs(y - here.y)
+    return cell_at(paths.grid, 0, x, y), max(dx, dy) if mind.diagonal else dx + dy
+
+
+@lean_kernel
+def _forget(paths: Paths, reached: int) -> None:
+    for cell in paths.queue[:reached]:
+        paths.steps[cell] = 0
+
+
+@lean_kernel
+def _survey(paths: Paths, ground: Array, mind: _Mind, seen: Array, here: Any, run: int) -> int:
+    """Fill in `paths` as far as a `run` from `here` needs. Returns how many cells were reached.
+
+    That is 0 if no rival is near enough to react to.
+    """
+    furthest, beyond = (ALARM, run) if mind.flees else (int(DETOUR * paths.scale), 0)
+    own, stop, limit = cell_at(paths.grid, 0, here.x, here.y), mind.start, furthest + 1
+    while stop < mind.stop and seen[stop + SLOT - 1]:
+        limit, stop = min(limit, _rival(paths, mind, seen, stop, here)[1]), stop + SLOT
+    # A short search is tried first, since it can leave out the rivals well beyond its limit.
+    while limit <= furthest:
+        reached = 0
+        for at in range(mind.start, stop, SLOT):
+            cell, apart = _rival(paths, mind, seen, at, here)
+            if apart <= limit + beyond + run and paths.steps[cell] == 0:
+                paths.steps[cell], paths.queue[reached] = 1, cell
+                reached += 1
+        reached = _spread(paths, ground, mind, reached, own, (limit, beyond))
+        if paths.steps[own]:
+            return reached
+        _forget(paths, reached)
+        limit = max(min(2 * limit + 2, furthest), limit + 1)
+    return 0
 
 
 @lean_kernel
@@ -155,39 +216,36 @@ def _worth(steps: Array, ground: Array, cell: int, stride: int, cells: int, flee
     return float(last - EXPOSED * (closest <= 1) if flees else -closest)
 
 
-@kernel
-def _react(choices: Array, scene: _Scene, grid: Grid, strides: Array, flees: bool) -> None:
-    """Choose an index into `strides`, one past the last for staying, or NO_RIVAL."""
-    steps, queue = np.zeros(grid.area, np.int32), np.empty(grid.area, np.int32)
-    for index, row in enumerate(scene.rows):
-        choices[index] = NO_RIVAL
-        if scene.rivals[index, SLOT - 1] == 0:
+@lean_kernel
+def _react(
+    actions: Array,
+    alert: Array,
+    observations: Array,
+    worlds: Array,
+    ids: Array,
+    mind: _Mind,
+    starts: Array,
+    all_ids: Array,
+    position: Array,
+    runner: Array,
+    clock: Array,
+    all_ground: Array,
+    paths: Paths,
+) -> None:
+    grid = paths.grid
+    for index in range(len(actions)):
+        seen, world, row = observations[index], worlds[index], -1
+        if alert[index] and seen[mind.start + SLOT - 1]:
+            row = row_of(all_ids, starts, world, ids[index])
+        if row < 0:
             continue
-        world, here, cells = scene.worlds[index], scene.position[row], reach(scene.runner[row])
-        ground = scene.ground[world * grid.area : (world + 1) * grid.area]
-        own, reached = cell_at(grid, 0, here.x, here.y), 0
-        for at in range(0, scene.rivals.shape[1], SLOT):
-            dx, dy = (
-                round(scene.rivals[index, at] * scene.scale),
-                round(scene.rivals[index, at + 1] * scene.scale),
-            )
-            x, y = (
-                min(max(here.x + dx, 0), grid.width - 1),
-                min(max(here.y + dy, 0), grid.height - 1),
-            )
-            cell = cell_at(grid, 0, x, y)
-            if scene.rivals[index, at + SLOT - 1] and steps[cell] == 0:
-                steps[cell], queue[reached] = 1, cell
-                reached += 1
-        limits = (ALARM, cells) if flees else (int(4 * scene.scale), 0)
-        reached = _spread(steps, queue, reached, ground, strides, own, limits)
-        if steps[own]:
-            best, now = -np.inf, scene.clock[world]
-            for option in range(len(strides) + 1):
-                stride = strides[option] if option < len(strides) else 0
-                luck = uniform(now.seed, now.tick, scene.ids[index], TIE_DRAW + option)
-                worth = _worth(steps, ground, own, stride, cells, flees) + luck / 2
-                if worth > best:
-                    best, choices[index] = worth, option
-        for cell in queue[:reached]:
-            steps[cell] = 0
+        here, run, now = position[row], reach(runner[row]), clock[world]
+        ground = all_ground[world * grid.area : (world + 1) * grid.area]
+        reached = _survey(paths, ground, mind, seen, here, run)
+        own, best = cell_at(grid, 0, here.x, here.y), -np.inf
+        for move in range(len(mind.moves) if reached else 0):
+            worth = _worth(paths.steps, ground, own, _stride(mind, move, grid), run, mind.flees)
+            worth += uniform(now.seed, now.tick, ids[index], TIE_DRAW + move) / 2
+            if worth > best:
+                best, actions[index] = worth, mind.moves[move, 2]
+        _forget(paths, reached)

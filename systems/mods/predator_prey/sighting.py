@@ -1,13 +1,10 @@
 """What the `predator-prey` mod lets agents observe."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....components import Position, Sight
-from ....engine.arrays import Array
+from ....engine.arrays import Array, signed, unsigned
 from ....engine.blueprint import Blueprint
 from ....engine.jit import kernel, lean_kernel
 from ....engine.launch import Launch
@@ -16,15 +13,35 @@ from ....engine.schedule import System
 from ....engine.world import World
 from ...senses import Senses
 from ...space import Space
-from .chase import SECTION, Runner, Species
-from .herd import Herd, Sheet, start_of
-from .trail import TRAIL_SIZE, write_trails
+from .herd import SECTION, Herd, Sheet, Species, observers, start_of
+from .trail import TRAIL_SIZE, trail_arguments, write_trails
 
 BLOCKS = {Species.PREDATOR: "predators", Species.PREY: "prey", Species.OTHER: "others"}
 # Floats for each agent seen: (dx, dy) over the scale, then over CLOSE and over 1, each kept within
 # ±1; its share of stamina; 1. The finer offsets let a small network tell one cell from the next.
 SLOT, CLOSE = 8, 3
 FEW = 16  # with no more than this many to look for, sorting them into buckets does not pay
+SPARSEST = 16  # the most buckets for each agent in them, so that an empty map costs nothing
+
+
+class _Lens(NamedTuple):
+    """What is the same for every observer."""
+
+    width: int
+    height: int
+    scale: float
+    everything: bool  # whether sight has no limit
+    offsets: Array  # [dx or dy + the map's longer side, 3]: its floats in a slot
+    position: int  # where that block starts, or -1 if the scenario leaves it out
+    stamina: int
+    blocks: Array  # [species, (start, slots)]; no slots if the scenario leaves it out
+
+
+class _Buckets(NamedTuple):
+    """One world's agents of one species, sorted by squares of the map, row by row."""
+
+    starts: Array  # by square, and one more
+    members: Array  # [place, (x, y, row)]
 
 
 def declare_blocks(mod: Mod, founders: dict[Species, int]) -> None:
@@ -59,36 +76,60 @@ class Sighting(System):
     """Writes the chosen blocks straight into the `Senses`, which saves copying each of them."""
 
     def __init__(self) -> None:
-        self._writers: list[Launch] | None = None
+        self._write_blocks = Launch(_write_blocks, _arguments)
+        self._write_trails = Launch(write_trails, trail_arguments)
 
     def process(self, world: World) -> None:
-        if self._writers is None:
-            self._writers = [
-                Launch(_WRITERS[name], partial(_arguments, name))
-                for name in world.blueprint.blocks
-                if name in _WRITERS
-            ]
-        for write in self._writers:
-            write(world, world.count)
-        senses = world.service(Senses)
-        senses.blank_blind_spots()
+        self._write_blocks(world, world.count)
+        if "trail" in world.blueprint.blocks:
+            self._write_trails(world, world.count)
+        world.service(Senses).blank_blind_spots()
 
 
-def _arguments(name: str, world: World) -> tuple[Any, ...]:
-    agents, blueprint = world.agents, world.blueprint
-    senses, space, span = world.service(Senses), world.service(Space), blueprint.layout()[name]
-    sheet = Sheet(
-        *(senses.wanted, senses.observation_buffer.reshape(-1), senses.row_buffer),
-        *(blueprint.observation_size, span.start, span.stop - span.start),
-    )
-    common = sheet, Herd(agents.starts, *agents.stored(Position, Runner, Sight))
-    if name == "trail":
-        return *common, space.ground.view(np.int64), space.grid
-    if name in ("position", "stamina"):
-        return *common, name == "position", world.width, world.height
-    species = next(species.value for species in BLOCKS if BLOCKS[species] == name)
+def _arguments(world: World) -> tuple[Any, ...]:
+    blueprint, side = world.blueprint, max(world.width, world.height)
+    layout, scale = blueprint.layout(), offset_scale(blueprint)
+    offsets = (np.arange(-side, side)[:, None] / [scale, CLOSE, 1]).clip(-1, 1).astype(np.float32)
+    own = (layout[name].start if name in layout else -1 for name in ("position", "stamina"))
+    spans = (layout.get(name, slice(0, 0)) for name in BLOCKS.values())
+    blocks = np.array([(span.start, (span.stop - span.start) // SLOT) for span in spans])
     everything = blueprint.settings[SECTION].global_state
-    return *common, species, offset_scale(blueprint), everything, world.width, world.height
+    lens = _Lens._make((world.width, world.height, scale, everything, offsets, *own, blocks))
+    return *observers(world), lens
+
+
+@kernel
+def _write_blocks(first: int, last: int, sheet: Sheet, herd: Herd, lens: _Lens) -> None:
+    most = 0
+    for world in range(first, last):
+        most = max(most, herd.starts[world + 1] - herd.starts[world])
+    buckets = _Buckets(np.empty(SPARSEST * most + 3, np.int32), np.empty((most, 3), np.int32))
+    keys = np.empty(most, np.int64)  # each is a distance² above the 32 bits of a row
+    for world in range(first, last):
+        if sheet.wanted[world]:
+            _write_world(sheet, herd, lens, buckets, keys, world)
+
+
+@lean_kernel
+def _write_world(
+    sheet: Sheet, herd: Herd, lens: _Lens, buckets: _Buckets, keys: Array, world: int
+) -> None:
+    start, stop = herd.starts[world], herd.starts[world + 1]
+    for row in range(unsigned(start), unsigned(stop)):
+        _write_own(sheet, herd, lens, row)
+    for species in range(len(lens.blocks)):
+        block, slots = lens.blocks[species, 0], lens.blocks[species, 1]
+        if slots == 0:
+            continue
+        guess, shift = _sort_into(buckets, herd, lens, start, stop, species)
+        for row in range(unsigned(start), unsigned(stop)):
+            found = _nearest(keys, slots, buckets, shift, guess, herd, lens, row)
+            at = start_of(sheet, row) + block
+            for slot in range(found):
+                _describe(sheet.floats, at + slot * SLOT, herd, lens, row, keys[slot] & 0xFFFFFFFF)
+            for slot in range(found, slots):
+                for offset in range(SLOT):
+                    sheet.floats[unsigned(at + slot * SLOT + offset)] = 0.0
 
 
 @lean_kernel
@@ -97,99 +138,108 @@ def _stamina(runner: Any) -> float:
 
 
 @lean_kernel
-def _write_own(
-    first: int, last: int, sheet: Sheet, herd: Herd, position: bool, width: int, height: int
-) -> None:
-    """The "position" block, or else "stamina"."""
-    for world in range(first, last):
-        if sheet.wanted[world]:
-            for row in range(herd.starts[world], herd.starts[world + 1]):
-                at = start_of(sheet, row)
-                if position:
-                    sheet.floats[at] = herd.position[row].x / max(width - 1, 1)
-                    sheet.floats[at + 1] = herd.position[row].y / max(height - 1, 1)
-                else:
-                    sheet.floats[at] = _stamina(herd.runner[row])
+def _write_own(sheet: Sheet, herd: Herd, lens: _Lens, row: int) -> None:
+    at = start_of(sheet, row)
+    if lens.position >= 0:
+        sheet.floats[at + lens.position] = herd.position[row].x / max(lens.width - 1, 1)
+        sheet.floats[at + lens.position + 1] = herd.position[row].y / max(lens.height - 1, 1)
+    if lens.stamina >= 0:
+        sheet.floats[at + lens.stamina] = _stamina(herd.runner[row])
 
 
 @lean_kernel
-def _rank(best: Array, found: int, key: int) -> int:
-    """Insert `key` among the `found` smallest so far. Returns how many there now are."""
-    place = min(found, len(best) - 1)
-    if found < len(best) or key < best[place]:
-        while place > 0 and best[place - 1] > key:
-            best[place] = best[place - 1]
-            place -= 1
-        best[place] = key
-    return min(found + 1, len(best))
+def _describe(out: Array, at: int, herd: Herd, lens: _Lens, row: int, other: int) -> None:
+    here, there, side = herd.position[row], herd.position[unsigned(other)], len(lens.offsets) >> 1
+    for unit in range(3):
+        out[unsigned(at + 2 * unit)] = lens.offsets[unsigned(there.x - here.x + side), unit]
+        out[unsigned(at + 2 * unit + 1)] = lens.offsets[unsigned(there.y - here.y + side), unit]
+    out[unsigned(at + 6)] = _stamina(herd.runner[unsigned(other)])
+    out[unsigned(at + 7)] = 1.0
 
 
 @lean_kernel
-def _describe(out: Array, row: int, at: int, herd: Herd, other: Any, scale: float) -> None:
-    dx = herd.position[other].x - herd.position[row].x
-    dy = herd.position[other].y - herd.position[row].y
-    for unit in (scale, float(CLOSE), 1.0):
-        out[at] = min(max(dx / unit, -1.0), 1.0)
-        out[at + 1] = min(max(dy / unit, -1.0), 1.0)
-        at += 2
-    out[at] = _stamina(herd.runner[other])
-    out[at + 1] = 1.0
+def _squares(cells: int, shift: int) -> int:
+    """How many squares with a side of 2 ** `shift` cover a length."""
+    return ((cells - 1) >> shift) + 1
 
 
-@kernel
-def _write_nearest(
-    first: int,
-    last: int,
-    sheet: Sheet,
+@lean_kernel
+def _enter(buckets: _Buckets, place: int, herd: Herd, row: int) -> None:
+    members, at = buckets.members, unsigned(place)
+    members[at, 0], members[at, 1], members[at, 2] = herd.position[row].x, herd.position[row].y, row
+
+
+@lean_kernel
+def _sort_into(
+    buckets: _Buckets, herd: Herd, lens: _Lens, start: int, stop: int, species: int
+) -> tuple[int, int]:
+    """Returns a radius that should hold enough to fill the slots, and the squares' `shift`."""
+    count = 0
+    for row in range(start, stop):
+        _enter(buckets, count, herd, row)
+        count += herd.runner[row].type == species
+    if count <= FEW or lens.everything:
+        buckets.starts[0], buckets.starts[1] = 0, count
+        return lens.width + lens.height, 30
+    # At an even density, a disc this wide holds twice as many as there are slots.
+    radius = int(np.sqrt(0.6 * lens.blocks[species, 1] * lens.width * lens.height / count)) + 1
+    shift = 0
+    while 1 << shift < min(radius, lens.scale) or (
+        _squares(lens.width, shift) * _squares(lens.height, shift) > SPARSEST * count
+    ):
+        shift += 1
+    columns, starts = _squares(lens.width, shift), buckets.starts
+    squares = columns * _squares(lens.height, shift)
+    starts[: squares + 2] = 0
+    for place in range(count):
+        x, y = buckets.members[place, 0], buckets.members[place, 1]
+        starts[(y >> shift) * columns + (x >> shift) + 2] += 1
+    for square in range(squares):
+        starts[square + 2] += starts[square + 1]
+    for row in range(start, stop):  # each square's cursor ends where the next square starts
+        if herd.runner[row].type == species:
+            x, y = herd.position[row].x, herd.position[row].y
+            cursor = (y >> shift) * columns + (x >> shift) + 1
+            _enter(buckets, starts[cursor], herd, row)
+            starts[cursor] += 1
+    return radius, shift
+
+
+@lean_kernel
+def _nearest(
+    keys: Array,
+    slots: int,
+    buckets: _Buckets,
+    shift: int,
+    radius: int,
     herd: Herd,
-    species: int,
-    scale: float,
-    everything: bool,
-    width: int,
-    height: int,
-) -> None:
-    """Fill each row with the nearest other agents of a species; ties go to the lower id."""
-    out = sheet.floats
-    best = np.empty(sheet.size // SLOT, np.int64)  # each is distance² above a row's 32 bits
-    following = np.empty(len(herd.runner), np.int32)  # the next row in the same bucket, or -1
-    # Buckets as wide as the furthest sight, so that nine of them hold all that an agent sees.
-    fine = int(np.ceil(np.log2(np.float64(scale))))
-    firsts = np.empty(((width >> fine) + 1) * ((height >> fine) + 1), np.int32)
-    for world in range(first, last):
-        if not sheet.wanted[world]:
-            continue
-        start, stop = herd.starts[world], herd.starts[world + 1]
-        shift = fine if stop - start > FEW else 30
-        columns, rows = ((width - 1) >> shift) + 1, ((height - 1) >> shift) + 1
-        for bucket in range(columns * rows):
-            firsts[bucket] = -1
-        for row in range(start, stop):
-            if herd.runner[row].type == species:
-                bucket = (herd.position[row].y >> shift) * columns + (herd.position[row].x >> shift)
-                following[row], firsts[bucket] = firsts[bucket], row
-        for row in range(start, stop):
-            x, y, found = herd.position[row].x, herd.position[row].y, 0
-            furthest = np.inf if everything else min(herd.sight[row].radius, scale) ** 2
-            for near_y in range(max((y >> shift) - 1, 0), min((y >> shift) + 2, rows)):
-                for near_x in range(max((x >> shift) - 1, 0), min((x >> shift) + 2, columns)):
-                    other = firsts[near_y * columns + near_x]
-                    while other >= 0:
-                        apart = (herd.position[other].x - x) ** 2 + (
-                            herd.position[other].y - y
-                        ) ** 2
-                        if other != row and apart <= furthest:
-                            found = _rank(best, found, apart << 32 | other)
-                        other = following[other]
-            block = start_of(sheet, row)
-            for at in range(block + found * SLOT, block + sheet.size):
-                out[at] = 0.0
-            for slot in range(found):
-                _describe(out, row, block + slot * SLOT, herd, best[slot] & 0xFFFFFFFF, scale)
-
-
-_WRITERS: dict[str, Callable[..., None]] = {
-    "position": _write_own,
-    "stamina": _write_own,
-    "trail": write_trails,
-    **dict.fromkeys(BLOCKS.values(), _write_nearest),
-}
+    lens: _Lens,
+    row: int,
+) -> int:
+    """Put the nearest others in sight first in `keys`, ties by id, and return how many they are."""
+    x, y, columns = herd.position[row].x, herd.position[row].y, _squares(lens.width, shift)
+    sight = min(herd.sight[row].radius, lens.scale) if herd.sight[row].radius > 0 else 0.0
+    sight = float(radius) if lens.everything else sight
+    while True:
+        furthest, radius = min(radius, sight) ** 2, min(radius, int(sight) + 1)
+        left, right = max(x - radius, 0) >> shift, min(x + radius, lens.width - 1) >> shift
+        low, high = max(y - radius, 0) >> shift, min(y + radius, lens.height - 1) >> shift
+        count = 0
+        for strip in range(low, high + 1):
+            begin = buckets.starts[unsigned(strip * columns + left)]
+            end = buckets.starts[unsigned(strip * columns + right + 1)]
+            for place in range(unsigned(begin), unsigned(end)):
+                dx, dy = buckets.members[place, 0] - x, buckets.members[place, 1] - y
+                apart, other = dx * dx + dy * dy, buckets.members[place, 2]
+                keys[unsigned(count)] = apart << 32 | other
+                count += (apart <= furthest) & (other != signed(row))
+        if count >= slots or radius >= sight:
+            break
+        radius *= 2
+    for index in range(1, count):  # an insertion sort that keeps only the first `slots`
+        key, place = keys[unsigned(index)], min(index, slots)
+        while place > 0 and keys[unsigned(place - 1)] > key:
+            keys[unsigned(place)] = keys[unsigned(place - 1)]
+            place -= 1
+        keys[unsigned(place)] = key
+    return min(count, slots)

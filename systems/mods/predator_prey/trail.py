@@ -4,18 +4,25 @@ A set of cells is a string of bits, row by row with a blank after each row, so o
 breadth-first search is four shifts.
 """
 
+from typing import Any
+
 import numpy as np
 
-from ....engine.arrays import Array
+from ....engine.arrays import Array, unsigned
 from ....engine.jit import kernel, lean_kernel
+from ....engine.world import World
 from ...grid import Grid, cell_at
-from ...space import BLOCKED
-from .chase import Species
-from .herd import Herd, Sheet, start_of
+from ...space import BLOCKED, Space
+from .herd import Herd, Sheet, Species, observers, start_of
 
 TRAIL_SIZE = 5  # whether E, N, W and S each lead towards the nearest rival; the path's length
 LOW_BITS = 0x0101010101010101
 GATHER = 0x0102040810204080  # times LOW_BITS of a word: those eight bits, side by side on top
+
+
+def trail_arguments(world: World) -> tuple[Any, ...]:
+    space, block = world.service(Space), world.blueprint.layout()["trail"].start
+    return *observers(world), block, space.ground.view(np.int64), space.grid
 
 
 @lean_kernel
@@ -77,29 +84,42 @@ def _survey(passable: Array, ground: Array, world: int, margin: int, grid: Grid)
             passable[np.uint64((bit >> 6) + 1)] |= eight >> 1 >> (63 - (bit & 63))
 
 
+@lean_kernel
+def _write_world(
+    sheet: Sheet,
+    herd: Herd,
+    block: int,
+    sets: Array,
+    seekers: Array,
+    world: int,
+    margin: int,
+    grid: Grid,
+) -> None:
+    rows = range(unsigned(herd.starts[world]), unsigned(herd.starts[world + 1]))
+    for row in rows:
+        for offset in range(TRAIL_SIZE):
+            sheet.floats[unsigned(start_of(sheet, row) + block + offset)] = 0.0
+    for seeker in (Species.PREDATOR.value, Species.PREY.value):
+        count = 0
+        for word in range(margin, sets.shape[1] - margin):
+            sets[0, word] = 0
+        for row in rows:
+            bit = 64 * margin + herd.position[row].y * (grid.width + 1) + herd.position[row].x
+            sets[0, unsigned(bit >> 6)] |= (herd.runner[row].type == 1 - seeker) << (bit & 63)
+            seekers[count, 0], seekers[count, 1] = start_of(sheet, row) + block, bit
+            count += herd.runner[row].type == seeker
+        _search(sheet.floats, sets, seekers, count, margin, grid)
+
+
 @kernel
 def write_trails(
-    first: int, last: int, sheet: Sheet, herd: Herd, ground: Array, grid: Grid
+    first: int, last: int, sheet: Sheet, herd: Herd, block: int, ground: Array, grid: Grid
 ) -> None:
-    pitch, out = grid.width + 1, sheet.floats
+    pitch = grid.width + 1
     margin = pitch // 64 + 2  # empty words at each end, for the shifts to read
     words = 2 * margin + (pitch * grid.height + 63) // 64
     sets, seekers = np.zeros((3, words), np.int64), np.empty((len(herd.runner), 2), np.int64)
     for world in range(first, last):
-        if not sheet.wanted[world]:
-            continue
-        _survey(sets[2], ground, world, margin, grid)
-        for seeker in (Species.PREDATOR.value, Species.PREY.value):
-            count = 0
-            for word in range(margin, words - margin):
-                sets[0, word] = 0
-            for row in range(herd.starts[world], herd.starts[world + 1]):
-                bit = 64 * margin + herd.position[row].y * pitch + herd.position[row].x
-                sets[0, bit >> 6] |= (herd.runner[row].type == 1 - seeker) << (bit & 63)
-                at = start_of(sheet, row)
-                if seeker == Species.PREDATOR.value:
-                    for offset in range(TRAIL_SIZE):
-                        out[at + offset] = 0.0
-                seekers[count, 0], seekers[count, 1] = at, bit
-                count += herd.runner[row].type == seeker
-            _search(out, sets, seekers, count, margin, grid)
+        if sheet.wanted[world]:
+            _survey(sets[2], ground, world, margin, grid)
+            _write_world(sheet, herd, block, sets, seekers, world, margin, grid)
