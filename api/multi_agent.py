@@ -1,7 +1,7 @@
 """Agents and environments as plain classes, and the loop that joins them. Needs no NumPy."""
 
 import itertools
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from .engine.errors import TerrariumError
@@ -87,6 +87,11 @@ class MultiAgent:
     """Steps agents together in an environment."""
 
     def __init__(self, agents: Iterable[Agent], environment: Environment) -> None:
+        if not isinstance(environment, Environment):
+            raise TerrariumError(
+                'Expected an Environment, such as ScenarioEnvironment("survival"), '
+                f"but got {environment!r}."
+            )
         self.environment = environment
         self.step_count = 0
         self._agents: dict[Any, Agent] = {}
@@ -110,6 +115,8 @@ class MultiAgent:
 
     def add_agent(self, agent: Agent) -> None:
         """It acts from the next step. The last step's "rewards" gains a 0 for it."""
+        if isinstance(agent, type):
+            raise TerrariumError(f"Pass an instance, {agent.__name__}(name), and not the class.")
         if agent.id in self._agents:
             raise _duplicate(agent)
         self.environment.register_agent(agent)
@@ -140,10 +147,10 @@ class MultiAgent:
         observations = self.environment.observe_all(agents)
         actions = {name: agent.act(observations[name]) for name, agent in agents.items()}
         result = self.environment.step(actions.copy())
-        if not isinstance(result, dict):
+        if not (isinstance(result, dict) and isinstance(result.get("rewards", {}), Mapping)):
             raise TerrariumError(
-                f'{type(self.environment).__name__}.step must return a dict with "rewards", '
-                f'"done" and "info", but gave {type(result).__name__}.'
+                f'{type(self.environment).__name__}.step must return a dict with "rewards" by '
+                f'agent id, "done" and "info", but gave {result!r:.80}.'
             )
         self.step_count += 1
         rewards = dict(result.get("rewards", {}))

@@ -70,6 +70,8 @@ class ScenarioParallelEnv(Cast, ParallelEnv):  # type: ignore[misc]
     ) -> None:
         if render_mode is not None and render_mode not in RENDER_MODES:
             raise unknown("render mode", render_mode, RENDER_MODES)
+        if not isinstance(policies, Mapping):
+            raise TerrariumError('`policies` gives a policy by group, as in {"prey": "evader"}.')
         blueprint = scenario.blueprint
         specs = {group.name: EXTERNAL for group in blueprint.groups} | dict(policies)
         super().__init__(scenario, seed, specs)
@@ -167,7 +169,6 @@ class ScenarioParallelEnv(Cast, ParallelEnv):  # type: ignore[misc]
             return
         group = agents.raw[Team]["group"]
         rows = np.flatnonzero((agents.ids >= self._next_id) & self._controlled[group])
-        self._next_id = int(agents.ids[-1]) + 1
         alone = {each.name for each in groups if each.founders == 1}
         names = []
         for entity, index in zip(agents.ids[rows].tolist(), group[rows].tolist(), strict=True):
@@ -177,7 +178,8 @@ class ScenarioParallelEnv(Cast, ParallelEnv):  # type: ignore[misc]
                 self._serials[stem] += 1
             self._name(entity, name)
             names.append(name)
-        self._enrol(names)
+        self._enrol(names)  # if this refuses them, they are newcomers again at the next step
+        self._next_id = int(agents.ids[-1]) + 1
         self._playing, self._ids = self._playing + names, np.append(self._ids, agents.ids[rows])
 
     def _codes(self, actions: Mapping[str, Any]) -> Array:

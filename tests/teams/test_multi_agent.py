@@ -106,6 +106,20 @@ def test_a_duplicate_id_is_refused_and_changes_nothing(system):
     assert (system.agents, env.agents) == ([first], {"a": first})
 
 
+def test_a_beginners_slips_are_named():
+    class Listing(Environment):
+        def step(self, actions):
+            return {"rewards": [1.0]}
+
+    for agent, env, message in (
+        (Constant("a"), "survival", "Expected an Environment"),
+        (Constant, Counting(), "not the class"),
+        (Constant("a"), Listing(), '"rewards" by agent id'),
+    ):
+        with pytest.raises(TerrariumError, match=message):
+            MultiAgent([agent], env).step()
+
+
 def test_agents_take_over_founders_and_later_ones_are_real_entities_in_the_replay(tmp_path):
     env = ScenarioEnvironment("survival", seed=2)
     system, sim = MultiAgent([Constant("a", "REST"), Constant("b", 11)], env), env.simulation

@@ -129,6 +129,19 @@ def test_too_few_slots_is_an_error_that_names_the_setting():
         list(random_steps(parallel_env(TURNOVER, fixed_slots=13)))
 
 
+def test_stepping_on_past_that_error_never_leaves_an_agent_out():
+    env = parallel_env("predator-prey", fixed_slots=4)
+    env.simulation.apply("add_agent", group="prey")
+    for _ in range(2):
+        with pytest.raises(TerrariumError, match="fixed_slots"):
+            env.step(dict.fromkeys(env.agents, 4))
+
+
+def test_policies_must_name_their_groups():
+    with pytest.raises(TerrariumError, match="by group"):
+        parallel_env("predator-prey", policies="evader")
+
+
 def test_the_default_slots_hold_the_heaviest_turnover():
     assert len(list(random_steps(parallel_env(TURNOVER, fixed_slots=True)))) == 40
 

@@ -171,6 +171,14 @@ def test_others_are_observed_at_any_distance_only_with_the_global_state():
     )
 
 
+def test_a_map_too_large_to_observe_whole_can_still_be_hunted_on():
+    sim = Simulation("predator-prey", overrides={"world.size": [400, 300]})
+    before = sim.observations[0, sim.world.blueprint.layout()["trail"]][-1]
+    sim.step({3: "NOOP", 4: "NOOP"})
+    after = sim.observations[0, sim.world.blueprint.layout()["trail"]][-1]
+    assert (before - after) * 700 == pytest.approx(1, abs=1e-3)
+
+
 def test_the_trail_points_along_the_shortest_path_to_the_nearest_rival():
     sim = hunt("....\n.##.\nP#r.\nO###\n###Q", "random", observations=["trail"])
     predator, walled_in, prey, other = sim.observations

@@ -8,7 +8,7 @@ from ....engine.arrays import Array, signed, unsigned
 from ....engine.blueprint import Blueprint
 from ....engine.jit import kernel, lean_kernel
 from ....engine.launch import Launch
-from ....engine.mod import Mod
+from ....engine.mod import MAX_BLOCK_SIZE, Mod
 from ....engine.schedule import System
 from ....engine.world import World
 from ...senses import Senses
@@ -57,7 +57,8 @@ def declare_blocks(mod: Mod, founders: dict[Species, int]) -> None:
     mod.add_system(Sighting(), after="perception", observes=True)
     if everything:
         mod.add_observation("trail", TRAIL_SIZE, None, low=0, high=1)
-        mod.add_observation("obstacles", blueprint.width * blueprint.height, _map, low=0, high=1)
+        if (cells := blueprint.width * blueprint.height) <= MAX_BLOCK_SIZE:
+            mod.add_observation("obstacles", cells, _map, low=0, high=1)
 
 
 def offset_scale(blueprint: Blueprint) -> float:
