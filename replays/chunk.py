@@ -11,9 +11,7 @@ from .container import require
 from .header import Layout, check_columns
 from .sections import Sections, ascending, numbers, records
 from .steps import MAX_ID, MAX_SLOTS, Steps
-from .track import MAX_CUED_WORDS, Slots, Track
-
-MAX_CUES = 2**24  # frames × agents
+from .track import MAX_CUED_WORDS, MAX_CUES, Slots, Track
 
 
 class Chunk:

@@ -34,8 +34,9 @@ class Kind(IntEnum):
 # The most that a block may hold once decompressed. A chunk has room for 5,000,000 agents.
 MAX_BYTES = {Kind.HEADER: 2**26, Kind.SUMMARY: 2**25, Kind.CHUNK: 2**30, Kind.INDEX: 2**26}
 _MAX_ITEMS, _MAX_ITEMS_IN_ALL = 2**17, 2**22  # in one msgpack array or map, and in a block
-_OWN_TABLES = 128  # bytes; a shorter piece is not worth entropy tables of its own
-_QUICK = 2**19  # bytes; more than this is compressed quickly rather than well
+_OWN_TABLES = 1024  # bytes; a shorter piece is not worth entropy tables of its own
+# With so small a hash table zstd finds only the long repeats. Higher levels gain next to nothing.
+_QUICK = zstandard.ZstdCompressionParameters.from_level(1, hash_log=8, min_match=7)
 
 
 class ReplayError(TerrariumError):
@@ -101,15 +102,15 @@ def block(kind: Kind, payload: bytes) -> bytes:
     return _HEAD.pack(_MARKS[0], kind, _MARKS[1], checksum, _MARKS[2], len(payload)) + payload
 
 
-def compressed_block(kind: Kind, pieces: Sequence[bytes | memoryview]) -> bytes:
-    """One zstd frame of the pieces, end to end."""
+def compressed_block(kind: Kind, pieces: Sequence[Any]) -> bytes:
+    """One zstd frame of the pieces of bytes, end to end."""
     size = sum(map(len, pieces))
     if size > MAX_BYTES[kind]:
         raise TerrariumError(
             f"This world is too large to record: a {kind.name.lower()} would take "
             f"{size:,} bytes, and the limit is {MAX_BYTES[kind]:,}."
         )
-    stream = zstandard.ZstdCompressor(level=1 if size > _QUICK else 6).compressobj(size)
+    stream = zstandard.ZstdCompressor(compression_params=_QUICK).compressobj(size)
     parts = []
     for piece in filter(len, pieces):
         parts.append(stream.compress(piece))

@@ -1,31 +1,34 @@
-"""Builds a chunk, a frame at a time. docs/replay-format.md describes the result."""
+"""Builds chunks, a frame at a time. docs/replay-format.md describes the result."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
+import numba
 import numpy as np
 
 from ..engine.arrays import Array
+from ..engine.errors import TerrariumError
 from ..engine.history import EVENT, Step
-from ..engine.state import State
 from ..systems.rules import MOVES, Verb
-from .changes import FULL, ODD_STEP, REGROUPED, TRACK, add_frame
+from . import changes
+from .changes import CROWDED, NO_FIT, ODD_STEP, REGROUPED
 from .header import Layout
-from .sections import Section, planes, skips
+from .sections import Section
+from .source import LAYERS, SINGLETONS, Source
 from .step_log import StepLog, before
-from .track import ABSOLUTE, CUED, CUES, FAMILY, MAX_CUED_WORDS, MAX_REMEMBERED, REMEMBERS
-from .track_buffers import Entities, Fixed, TrackBuffers
+from .track import ABSOLUTE, CUED, CUES, FAMILY, MAX_CUED_WORDS, MAX_CUES, MAX_REMEMBERED, REMEMBERS
+from .track_buffers import GroupBuffers, TrackBuffers, address
 
 MAX_FRAMES = 2048
-TARGET_CUES = 2**19  # frames × agents: a seek decodes about this many
+TARGET_CUES = 2**20  # frames × agents: a seek decodes about this many
 MIN_FRAMES, MIN_FRAMES_CUES = 64, 2**22  # a large world gets that many frames, up to so many cues
 MAX_STEP_BYTES = 2**23  # of events and commands, after which a chunk ends
 
 # No core system writes to these, and together they are most of a world.
 _STILL = {
-    *("layer.terrain", "water.Position", "water.Water"),
-    *("agent.Sight", "agent.Genome", "agent.Team", "agent.Parents"),
+    *((LAYERS, "terrain"), ("water", "Position"), ("water", "Water")),
+    *(("agent", name) for name in ("Sight", "Genome", "Team", "Parents")),
 }
 # How the agents' components behave. A mod's are taken to be like Needs.
 _MODES = {
@@ -38,58 +41,59 @@ _NO_STEP = Step(0, [], np.zeros(0, np.int32), np.zeros(0, np.int64), np.zeros(0,
 
 
 class Encoder:
-    """One chunk, from a keyframe on. A frame that `add` did not finish is left out of it."""
+    """Holds one chunk, from a keyframe on. A frame that `add` did not finish is left out of it."""
 
-    def __init__(self, layout: Layout, state: State, previous: "Encoder | None" = None) -> None:
-        """`previous` gives up its buffers, which saves faulting in new ones."""
-        self.layout, self.first, self.frames, self.full = layout, state.tick, 0, False
-        self.steps = StepLog(layout)
-        agents = max(len(state.agents["id"]), 1)
-        frames = max(TARGET_CUES // agents, min(MIN_FRAMES, MIN_FRAMES_CUES // agents))
-        self._allocate(state, previous)
-        words = int(((self._control["width"] + 7) // 8)[self._control["mode"] > 0].sum())
-        most = min(MAX_FRAMES, 1 + MAX_CUED_WORDS // (self._agents.room * words))
-        self._max_frames = min(max(frames, 1), most)
-        self._cue_of = _cues_for(layout.actions)
-        self._cues = np.zeros((self._max_frames, self._agents.room), np.uint8)
-        self._state: State | None = None
-        self._unsettled = True  # whether a table must be looked at, even if the state is the same
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.first, self.frames, self.full = layout, 0, 0, True
+        self._rooms: dict[str, int] = {}
+        self._source: Source | None = None
+
+    def start_chunk(self, first: int, source: Source) -> None:
+        """Begin again at the tick `first`, which `source` shows."""
+        written, self.frames = self.frames + 1, 0
+        self.first, self.steps = first, StepLog(self.layout)
+        counts = {kind: len(source[kind].column("id")) for kind in self.layout.tables}
+        rooms = {kind: _room_for(n, self._rooms.get(kind, 0)) for kind, n in counts.items()}
+        if rooms != self._rooms:
+            self._allocate(rooms)
+        else:
+            self._cues[:written, : self._groups["agent"].used] = 0  # the cue of an absent agent
+        for group in self._groups.values():
+            group.start_chunk()
+        self._max_frames = min(_frames_for(counts["agent"]), len(self._cues))
+        self._lookup[:] = 0
+        self._source = None
         self._census: dict[int, Array] = {}  # each group's size, in the frames that may change it
+        self.full = False
 
-    def add(self, state: State, step: Step | None, core_only: bool = False) -> bool:
+    def add(self, source: Source, step: Step | None, core_only: bool = False) -> bool:
         """Append a frame; False if it needs a new chunk.
 
-        It is quickest to be given the same `state` of live views for as long as no row moves.
-        `core_only` promises that nothing but the core systems has written to it.
+        It is quickest to be given the same `source` each time. `core_only` promises that nothing
+        but the core systems has written to it since the last frame; `stale_arrays` checks that.
         """
-        frame, step, report = self.frames, step or _NO_STEP, 0
-        if state is not self._state or self._unsettled:
-            report = REGROUPED * (state.agents is not self._agents.columns)
-            if not self._follow(state):
-                return False
-        report |= add_frame(
-            self._control,
-            frame,
-            core_only,
-            self._cue_of,
-            self._cues,
-            self._spare,
-            self._ids,
-            step.ids,
-            step.actions,
-            self._action_track,
-            self._team_track,
-        )
-        self.steps.add(frame, step)
-        if report & ODD_STEP and step is not _NO_STEP:
-            self.steps.add_odd_choices(frame, step, state.agents)
-        if report & REGROUPED:
-            groups = state.agents["Team"]["group"]
-            self._census[frame] = np.bincount(groups, minlength=self.layout.groups)
-        if report & FULL or frame + 1 == self._max_frames or self.steps.size > MAX_STEP_BYTES:
+        frame, step = self.frames, step or _NO_STEP
+        if source is not self._source:
+            self._follow(source)
+        report = self._add_frame(*self._controls, frame, core_only, step.ids, step.actions)
+        if report & NO_FIT:
             self.full = True
+            return False
+        self.steps.add(frame, step)
+        if report:
+            self._attend(report, source, step)
         self.frames = frame + 1
+        if self.frames == self._max_frames or self.steps.size > MAX_STEP_BYTES:
+            self.full = True
         return True
+
+    def stale_arrays(self) -> list[str]:
+        """Those that have changed although `core_only` was promised, up to this moment."""
+        return [
+            f"{kind}.{name}"
+            for kind, rows in (self._source or {}).items()
+            for name in self._groups[kind].stale_columns(rows)
+        ]
 
     def summary(self) -> bytes:
         """int32 [groups + kinds of event + 1, frames]: the agents, the events and the commands."""
@@ -98,65 +102,104 @@ class Encoder:
         return np.vstack([groups.T, self.steps.counts(frames)]).astype("<i4").tobytes()
 
     def sections(self) -> Iterator[Section]:
-        frames = self.frames
-        yield from self.steps.sections(frames)
-        for table in self._tables.values():
-            ids, arrivals, departures = table.lives(frames)
-            yield from (skips(ids), planes(arrivals), planes(frames - departures))
-            if table is self._agents:
-                yield [self._cues[:frames, : len(ids)]]
-            for track in table.tracks.values():
-                yield from track.sections(frames, len(ids))
-        for fixed in (*self._layers.values(), *self._singletons.values()):
-            yield from fixed.track.sections(frames, fixed.size)
+        yield from self.steps.sections(self.frames)
+        for name, group in self._groups.items():
+            yield from group.sections(self.frames, self._cues if name == "agent" else None)
 
-    def _allocate(self, state: State, previous: "Encoder | None") -> None:
-        layout, used = self.layout, previous._tracks if previous else []
-        records = [*layout.tables.values(), layout.layers, layout.singletons]
-        self._control = np.zeros(sum(map(len, records)), TRACK)
-        self._tracks: list[TrackBuffers] = []
+    def _attend(self, report: int, source: Source, step: Step) -> None:
+        """Do for a frame what the kernel has left over."""
+        rows = slice(*source["agent"].span.tolist())
+        if report & ODD_STEP and step is not _NO_STEP:
+            odd = changes.odd_choices(self._ids[rows], self._codes[rows], step.ids, step.actions)
+            self.steps.add_odd_choices(self.frames, odd)
+        if report & REGROUPED:
+            groups = self.layout.groups
+            census = np.bincount(self._group_of[rows].view(np.uint16), minlength=groups)
+            if len(census) > groups:
+                raise TerrariumError(
+                    f"Tick {self.first + self.frames} cannot be recorded: an agent's Team.group "
+                    f"must be from 0 to {groups - 1}."
+                )
+            self._census[self.frames] = census
+        if report & CROWDED:
+            tracks = (track for group in self._groups.values() for track in group.tracks.values())
+            self.full = not all(track.make_room() for track in tracks)
 
-        def track(group: str, name: str, dtype: np.dtype[Any], room: int) -> TrackBuffers:
-            mode = _MODES.get(name, CUED | REMEMBERS) if group == "agent" else 0
-            shape = dtype.itemsize, room, mode & ~REMEMBERS if room > MAX_REMEMBERED else mode
-            index = len(self._tracks)
-            buffers = used[index] if used and used[index].shape == shape else TrackBuffers(*shape)
-            buffers.start(self._control, index, f"{group}.{name}" in _STILL)
-            self._tracks.append(buffers)
-            return buffers
+    def _follow(self, source: Source) -> None:
+        for name, group in self._groups.items():
+            group.follow(source[name])
+        agents = source["agent"].columns
+        self._ids, self._codes = agents["id"], agents["Action"]["code"]
+        self._group_of, self._source = agents["Team"]["group"], source
 
-        def fixed(group: str, types: dict[str, np.dtype[Any]], size: int) -> dict[str, Fixed]:
-            return {name: Fixed(track(group, name, types[name], size), size) for name in types}
+    def _allocate(self, rooms: dict[str, int]) -> None:
+        layout = self.layout
+        types = {**layout.tables, LAYERS: layout.layers, SINGLETONS: layout.singletons}
+        names = [(group, name) for group, columns in types.items() for name in columns]
+        self._controls = chunks, groups, tracks = (
+            np.zeros(1, changes.CHUNK),
+            np.zeros(len(types), changes.GROUP),
+            np.zeros(len(names), changes.TRACK),
+        )
+        tracks["still"] = [name in _STILL for name in names]
+        groups["stop_track"] = np.cumsum([len(columns) for columns in types.values()])
+        groups["first_track"][1:] = groups["stop_track"][:-1]
+        sizes, controls = (
+            {**rooms, LAYERS: layout.width * layout.height, SINGLETONS: 1},
+            iter(tracks),
+        )
+        self._groups: dict[str, GroupBuffers] = {}
+        for control, (group, columns) in zip(groups, types.items(), strict=True):
+            room = sizes[group]
+            buffers = {
+                name: TrackBuffers(next(controls), dtype.itemsize, room, _mode(group, name, room))
+                for name, dtype in columns.items()
+            }
+            self._groups[group] = GroupBuffers(control, buffers, room, has_ids=group in rooms)
+        cued = tracks["width"][tracks["mode"] > 0]
+        most_frames = 1 + MAX_CUED_WORDS // (rooms["agent"] * int(((cued + 7) // 8).sum()))
+        frames = min(_frames_for(rooms["agent"] // 3), most_frames, MAX_CUES // rooms["agent"])
+        self._cues = np.zeros((max(frames, 1), rooms["agent"]), np.uint8)
+        self._lookup = np.empty(2**changes.LOOKUP_BITS, np.int32)
+        self._shared = {  # the kernel has only their addresses
+            "cues": self._cues,
+            "lookup": self._lookup,
+            "cue_of": _cues_for(layout.actions),
+            "cue_keys": np.empty(rooms["agent"], np.int32),
+            "habit_keys": np.empty(rooms["agent"], np.int32),
+            "copy": np.empty(changes.copy_bytes(cued.max(), tracks["width"].max()), np.uint8),
+        }
+        for name, array in self._shared.items():
+            chunks[name] = address(array)
+        chunks["agents"] = list(types).index("agent")
+        chunks["action"], chunks["team"] = (names.index(("agent", n)) for n in ("Action", "Team"))
+        self._add_frame, self._rooms = _bound_add_frame(), rooms
 
-        self._tables: dict[str, Entities] = {}
-        for kind, types in layout.tables.items():
-            room = previous._tables[kind].room if previous else 0
-            room = Entities.room_for(len(state.tables[kind]["id"]), room)
-            tracks = {name: track(kind, name, types[name], room) for name in types}
-            self._tables[kind] = Entities(tracks, room)
-        self._layers = fixed("layer", layout.layers, layout.width * layout.height)
-        self._singletons = fixed("world", layout.singletons, 1)
-        self._agents = self._tables["agent"]
-        self._action_track = self._agents.tracks["Action"].index
-        self._team_track = self._agents.tracks["Team"].index
-        self._spare = np.zeros(self._control["width"].max() + 32, np.uint8)
 
-    def _follow(self, state: State) -> bool:
-        """Point the tracks at the state's arrays; False if its entities do not fit the chunk."""
-        old, frame = self._state, self.frames
-        self._state, self._unsettled = None, frame == 0
-        for kind, table in self._tables.items():
-            if not table.follow(state.tables[kind], frame):
-                return False
-            self._unsettled |= table.has_newcomers
-        if frame < 2 or old is None or old.layers is not state.layers:
-            for name, fixed in self._layers.items():
-                fixed.follow(state.layers[name], frame)
-        if frame < 2 or old is None or old.singletons is not state.singletons:
-            for name, fixed in self._singletons.items():
-                fixed.follow(state.singletons[name], frame)
-        self._state, self._ids = state, state.agents["id"]
-        return True
+def _frames_for(agents: int) -> int:
+    agents = max(agents, 1)
+    frames = max(TARGET_CUES // agents, min(MIN_FRAMES, MIN_FRAMES_CUES // agents), 1)
+    return min(frames, MAX_FRAMES)
+
+
+def _room_for(count: int, before: int) -> int:
+    """Enough for some newcomers; if it is the same as `before`, the buffers are used again."""
+    spare = min(count, 2**16) + 256
+    return before if spare // 2 <= before - count <= 2 * spare else count + spare
+
+
+def _mode(group: str, name: str, room: int) -> int:
+    mode = _MODES.get(name, CUED | REMEMBERS) if group == "agent" else 0
+    return mode & ~REMEMBERS if room > MAX_REMEMBERED else mode
+
+
+@cache
+def _bound_add_frame() -> Callable[..., int]:
+    """It is spared typing its arguments, so they must be exactly these."""
+    records = (np.zeros(1, each) for each in (changes.CHUNK, changes.GROUP, changes.TRACK))
+    example = *records, 0, False, _NO_STEP.ids, _NO_STEP.actions
+    kernel: Any = changes.add_frame
+    return cast(Callable[..., int], kernel.compile(tuple(map(numba.typeof, example))))
 
 
 @cache

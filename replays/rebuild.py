@@ -30,8 +30,9 @@ class MismatchError(TerrariumError):
         self.tick, self.column = tick, column
         self.args = (
             f"{replay.path} differs from its re-simulation at tick {tick}, first in {column}"
-            f"{detail}. It was altered, made under other rules (it is from Terrarium "
-            f"{replay.header['terrarium']}), or a mod is not deterministic: try `terrarium check`.",
+            f"{detail}. Either the recorded world was written to outside `with sim.edit():`, or a "
+            "mod is not deterministic (try `terrarium check`), or the file was altered, or the "
+            f"rules have changed since Terrarium {replay.header['terrarium']}.",
         )
 
 

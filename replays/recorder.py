@@ -1,6 +1,5 @@
 """Writes a world's ticks to a replay file as they happen."""
 
-import dataclasses
 import weakref
 from pathlib import Path
 from typing import Any, Self
@@ -10,13 +9,13 @@ import numpy as np
 from ..engine.arrays import Array
 from ..engine.errors import TerrariumError
 from ..engine.history import Step
-from ..engine.schema import Storage
 from ..scenarios.batch import Batch
 from ..scenarios.simulation import Simulation
 from .header import describe_run
 from .index import Entry
 from .reader import Replay
 from .sections import Sections, framed
+from .source import Source
 from .steps import Steps
 from .writer import Writer
 
@@ -36,16 +35,14 @@ class _Recording:
         world = self._world = batch.world
         world.settle()
         self._index, self._tick = index, int(world.tick[index])
-        self._state = world.view(index)
-        self._seen = [(table, table.version) for table in world.tables.values()]
-        self._generation = world.generation
-        self._has_mods, self._epoch = bool(batch.scenario.mods), world.epochs[index]
+        self._source, self._generation = Source.of_world(world, index), world.generation
+        self._has_mods, self._epoch = bool(batch.scenario.mods), world.epochs.item(index)
         self._live: _LiveReplay | None = None
         self._writer = Writer(path, header or describe_run(batch, index), force)
         weakref.finalize(self, self._writer.close, complete=False)  # if nobody closes it
         try:
             if past is None:
-                self._writer.add(self._state, None)
+                self._writer.add(self._source, None)
             else:
                 self._writer.copy(past, self._tick)
         except BaseException:
@@ -72,7 +69,7 @@ class _Recording:
 
     def flush(self) -> None:
         """Put every tick so far into the file now. Doing so often makes it larger."""
-        self._writer.flush()
+        self._writer.flush(self._core_only())
 
     def save(self, path: str | Path, *, force: bool = False) -> None:
         """Write a complete replay of the ticks so far, and go on recording."""
@@ -90,7 +87,7 @@ class _Recording:
         if self._live is not None:
             self._live.close()  # Windows cannot rename a file that is open
         try:
-            self._writer.close(complete=complete)
+            self._writer.close(complete=complete, core_only=self._core_only())
         finally:
             if self._live is not None and self._writer.entries:
                 self._live.reopen()
@@ -103,30 +100,23 @@ class _Recording:
 
     def _record(self, step: Step) -> None:
         world = self._world
+        if self._writer.closed:
+            raise TerrariumError(f"The recorder of {self.path} has been closed.")
         if step.tick != self._tick:
             raise TerrariumError(
                 f"{self.path} ends at tick {self._tick}, but the world has been reset or has gone "
                 f"on to tick {step.tick} without it. Close the recorder and start another."
             )
-        core_only = not (self._has_mods or step.commands or world.is_lent())
-        for table, version in self._seen:
-            if table.version != version or world.generation is not self._generation:
-                self._look_again()
-                epoch, self._epoch = self._epoch, world.epochs[self._index]
-                core_only &= bool(epoch == self._epoch)  # or it has been restored
-                break
-        self._writer.add(self._state, step, core_only)
-        self._tick += 1
+        if world.generation is not self._generation:
+            self._source, self._generation = Source.of_world(world, self._index), world.generation
+        self._writer.add(self._source, step, not step.commands and self._core_only())
+        self._tick, self._epoch = self._tick + 1, world.epochs.item(self._index)
 
-    def _look_again(self) -> None:
-        """Take new views of the tables whose rows have moved."""
-        world, tables = self._world, dict(self._state.tables)
-        for table, version in self._seen:
-            if table.version != version or world.generation is not self._generation:
-                tables[table.kind] = table.save(self._index, Storage.STATE)
-        self._state = dataclasses.replace(self._state, tables=tables)
-        self._seen = [(table, table.version) for table, _ in self._seen]
-        self._generation = world.generation
+    def _core_only(self) -> bool:
+        """Whether nothing but the core systems can have written since the last tick recorded."""
+        world = self._world
+        restored = world.epochs.item(self._index) != self._epoch
+        return not (self._has_mods or restored or world.is_lent())
 
 
 class Recorder(_Recording):
@@ -157,6 +147,9 @@ class Recorder(_Recording):
         if self._listener in self.sim.listeners:
             self.sim.listeners.remove(self._listener)
         super().close(complete=complete)
+
+    def _core_only(self) -> bool:
+        return not self.sim.pending_commands and super()._core_only()
 
     def _record_first(self, step: Step) -> None:
         listeners, (commands, events) = self.sim.listeners, self._stale

@@ -1,8 +1,7 @@
 """The inside of a chunk: a row of byte strings, most of them lists of whole numbers."""
 
 import struct
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -11,26 +10,23 @@ from .container import require
 
 _BIN32 = struct.Struct(">cI")  # msgpack's
 
-Section = list[Any]  # buffers, which are stored end to end but compressed apart
+Piece = bytes | Array  # an array is flat, contiguous uint8
+Section = list[Piece]  # stored end to end, but compressed apart
 
 
 def planes(numbers: Array) -> Section:
     """Numbers from 0 up, as their count of bytes, then all the lowest bytes, then the next…"""
-    size = max((int(numbers.max(initial=0)).bit_length() + 7) // 8, 1)
-    return [bytes([size]), *((numbers >> 8 * byte).astype(np.uint8) for byte in range(size))]
+    size = (int(numbers.max()).bit_length() + 7) // 8 if len(numbers) else 0
+    higher = ((numbers >> 8 * byte).astype(np.uint8) for byte in range(1, size))
+    return [bytes([max(size, 1)]), numbers.astype(np.uint8), *higher]
 
 
-def framed(sections: Iterable[Section]) -> Iterator[memoryview]:
+def framed(sections: Iterable[Section]) -> list[Piece]:
     """The pieces of a chunk's content."""
+    pieces: list[Piece] = []
     for section in sections:
-        parts = [
-            np.ascontiguousarray(part).reshape(-1).view(np.uint8).data
-            if isinstance(part, np.ndarray)
-            else memoryview(part)
-            for part in section
-        ]
-        yield memoryview(_BIN32.pack(b"\xc6", sum(map(len, parts))))
-        yield from parts
+        pieces += _BIN32.pack(b"\xc6", sum(map(len, section))), *section
+    return pieces
 
 
 class Sections:

@@ -18,6 +18,7 @@ class StepLog:
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
+        self._agent_bytes = sum(dtype.itemsize for dtype in layout.tables["agent"].values())
         self.size = 0  # roughly, in bytes
         self._commands: dict[int, list[Any]] = {}
         self._events: dict[int, bytes] = {}
@@ -30,23 +31,14 @@ class StepLog:
             self.size += len(log)
         if step.gone:
             self._gone[frame] = step.gone
-            self.size += sum(column.nbytes for column in step.gone.values())
+            self.size += len(step.gone["id"]) * self._agent_bytes
         if step.commands:
             commands = [[frame, each.name, _arguments(each)] for each in step.commands]
             self.size += 4 * len(pack_checked(commands))  # a block holds only so many items
             self._commands[frame] = commands
 
-    def add_odd_choices(self, frame: int, step: Step, agents: dict[str, Array]) -> None:
-        """Note each choice that the next state does not show, and who in it made none."""
-        ids, codes = agents["id"], agents["Action"]["code"]
-        rows = ids.searchsorted(step.ids)
-        stays = np.append(ids, 0)[rows] == step.ids
-        odd = ~stays | (np.append(codes, 0)[rows] != step.actions)
-        idle = np.ones(len(ids), bool)
-        idle[rows[stays]] = False
-        who = np.concatenate([step.ids[odd], ids[idle]])
-        choices = self._odd_choices[frame] = np.zeros((len(who), 2), np.int64)
-        choices[:, 0], choices[: odd.sum(), 1] = who, step.actions[odd] + 1
+    def add_odd_choices(self, frame: int, choices: Array) -> None:
+        self._odd_choices[frame] = choices
         self.size += choices.nbytes
 
     def counts(self, frames: int) -> Array:

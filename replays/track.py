@@ -20,6 +20,7 @@ FAMILY = 16  # cues in a row that stand for like actions, such as the moves
 # These keep a small file from asking for much work. The recorder ends a chunk in time.
 MAX_SURPRISE_BYTES = 2**23  # of one track's changed records, beyond one for each slot
 MAX_REMEMBERED = 2**17  # slots of a track that REMEMBERS
+MAX_CUES = 2**24  # frames × agent slots
 MAX_CUED_WORDS = 2**27  # frames after the first × slots × the words of all cued tracks
 _GATHER_WORDS = 2**21  # the most to expand at once
 

@@ -1,153 +1,149 @@
-"""The memory in which `changes.add_frame` works, and how entities map to its slots."""
+"""The memory in which `changes.add_frame` works, and the sections that it becomes."""
 
-import bisect
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from ..engine.arrays import Array
-from .changes import LOOKUP_BITS
+from .changes import SPARE
 from .sections import Section, planes, skips
-from .track import BY_SLOT, CUES, FAMILY, MAX_SURPRISE_BYTES, REMEMBERS, order_by_slot
+from .source import Rows
+from .track import BY_SLOT, CUED, CUES, FAMILY, MAX_SURPRISE_BYTES, REMEMBERS, order_by_slot
 
 SMALL_WORLD = 255  # slots; up to here a chunk is made smaller at some cost in time
-_NEVER = 2**15 - 1  # the frame in which an entity that is still there departs
+_FIRST_LIMIT = 256  # surprises; most tracks have next to none
+
+
+def address(array: Array) -> int:
+    if not array.flags.c_contiguous:
+        raise ValueError("The state does not have the layout that is being recorded.")
+    return array.ctypes.data
 
 
 class TrackBuffers:
-    """For one array of the state, with room for so many records. Most of it is never touched."""
+    """For one array of the state, with room for so many records. `control` is its TRACK."""
 
-    def __init__(self, width: int, room: int, mode: int) -> None:
-        self.shape = width, room, mode
-        self._limit = MAX_SURPRISE_BYTES // (width + 12)
-        self._first = np.empty((room, width), np.uint8)
-        self._shadow = np.empty(room * width + 8, np.uint8)
-        self._palette = np.empty((self._limit + room + 1, -(-width // 8)), np.int64)
-        self._surprises = np.empty((self._limit + room, 3), np.int32)
-        self._lookup = np.empty(2**LOOKUP_BITS, np.int32)
-        self._usual = np.empty(CUES, np.int32)
-        self._habits = np.empty((CUES // FAMILY, room if mode & REMEMBERS else 0), np.int32)
-        buffers: dict[str, Array] = {
-            **{"shadow": self._shadow, "palette": self._palette, "surprises": self._surprises},
-            **{"lookup": self._lookup, "usual": self._usual, "habits": self._habits},
-        }
-        self._fields = {name: buffer.ctypes.data for name, buffer in buffers.items()}
-        self._fields.update(width=width, slots=room, mode=mode, limit=self._limit, entries=1)
+    def __init__(self, control: Any, width: int, room: int, mode: int) -> None:
+        self._control, self._width, self._room = control, width, room
+        self._mode = control["mode"] = mode
+        control["width"] = width
+        self._records = np.empty(2 * room * width + SPARE, np.uint8)  # the first, then the shadow
+        control["first"] = first = address(self._records)
+        control["shadow"] = first + room * width
+        keys = CUES // FAMILY * room if mode & REMEMBERS else CUES * (mode & CUED)
+        self._guesses = np.empty(keys, np.int32)
+        control["guesses"] = address(self._guesses)
+        self._palette = np.zeros((1, -(-width // 8)), np.int64)
+        self._surprises = np.zeros((3, 0), np.int32)
+        self._reserve(_FIRST_LIMIT)
 
-    def start(self, control: Array, index: int, still: bool) -> None:
-        """Begin a chunk, as `control[index]`."""
-        self.index, self._control = index, control[index]
-        fields = {**self._fields, "still": still}
-        control[index] = tuple(fields.get(name, 0) for name in control.dtype.names or ())
-        self._palette[0], self._lookup[:], self._usual[:] = 0, 0, -1
+    def start_chunk(self) -> None:
+        self._control["entries"], self._control["count"] = 1, 0
+        self._guesses.fill(-1)
 
-    def follow(self, records: Array, runs: Array, runs_address: int) -> None:
-        if not records.flags.c_contiguous or records.itemsize != self.shape[0]:
+    def follow(self, records: Array) -> None:
+        if records.itemsize != self._width:
             raise ValueError("The state does not have the layout that is being recorded.")
-        self._followed = records, runs  # the kernel has only their addresses
-        control = self._control
-        control["source"], control["runs"] = records.ctypes.data, runs_address
-        control["run_count"] = len(runs)
+        self._control["source"] = address(records)
 
-    def admit(self, slot: int, records: Array) -> None:
-        """Give new slots their first records."""
-        if width := self.shape[0]:
-            data = records.reshape(-1).view(np.uint8)
-            span = slice(slot * width, slot * width + len(data))
-            self._first.reshape(-1)[span] = self._shadow[span] = data
+    def is_stale(self, live: Array) -> bool:
+        """Whether it was skipped as still, but is not what it was."""
+        if not self._control["still"] or not live.nbytes:
+            return False
+        shadow = self._records[self._room * self._width :][: live.nbytes]
+        return not np.array_equal(shadow, live.reshape(-1).view(np.uint8))
+
+    def make_room(self) -> bool:
+        """For another frame's surprises; False if the format allows no more."""
+        count = int(self._control["count"])
+        if count > self._limit:
+            self._reserve(4 * count)
+        return count <= self._limit
 
     def sections(self, frames: int, slots: int) -> Iterator[Section]:
-        width, _, mode = self.shape
+        width, mode = self._width, self._mode
         by_slot = slots <= SMALL_WORLD and mode & REMEMBERS
-        yield from ([bytes([mode | BY_SLOT if by_slot else mode])], [self._first[:slots]])
-        surprises = self._surprises[: self._control["count"]]
-        if not len(surprises):
+        yield [bytes([mode | BY_SLOT if by_slot else mode])]
+        yield [self._records[: slots * width]]
+        if not (count := self._control["count"]):
             yield from ([], [b"\x01"], [b"\x01"])
             return
-        frame, slot, entry = surprises[: bisect.bisect_left(surprises[:, 0], frames)].T.copy()
-        # Entries come into use in order, so "the next new one" is by far the commonest.
-        highest = np.maximum.accumulate(np.append(np.int32(0), entry))
-        yield [self._palette[1 : highest[-1] + 1].view(np.uint8)[:, :width]]
-        yield skips(frame.astype(np.int32 if frames * slots < 2**31 else np.int64) * slots + slot)
-        codes = (entry + 1) * (entry <= highest[:-1])
+        count = self._surprises[0, :count].searchsorted(np.int32(frames))
+        frame, slot, codes = self._surprises[:, :count]
+        entries = count - np.count_nonzero(codes)
+        yield [self._palette[1 : entries + 1].view(np.uint8)[:, :width].ravel()]
+        yield skips((frame if frames * slots < 2**31 else frame.astype(np.int64)) * slots + slot)
         yield planes(codes[order_by_slot(slot, slots)] if by_slot else codes)
 
+    def _reserve(self, limit: int) -> None:
+        """Most of what is allocated here is never touched."""
+        control, words = self._control, self._palette.shape[1]
+        self._limit = control["limit"] = min(limit, MAX_SURPRISE_BYTES // (self._width + 12))
+        capacity = control["capacity"] = self._limit + self._room
+        if capacity == self._surprises.shape[1]:
+            return
+        # The kernel may read a row before entry 0, and past the last entry and a row of scratch.
+        palette = np.empty((capacity + 3 + SPARE // 8, words), np.int64)[1:]
+        surprises = np.empty((3, capacity), np.int32)
+        entries, count = max(control["entries"], 1), control["count"]
+        palette[:entries], surprises[:, :count] = (
+            self._palette[:entries],
+            self._surprises[:, :count],
+        )
+        self._palette, self._surprises = palette, surprises
+        control["palette"], control["surprises"] = address(palette), address(surprises)
 
-class Fixed:
-    """A layer or a singleton: its records are there throughout."""
 
-    def __init__(self, track: TrackBuffers, size: int) -> None:
-        self.track, self.size = track, size
-        self._runs = np.array([[0, 0, size]], np.int64)
+class GroupBuffers:
+    """For the arrays that share their rows. `control` is its GROUP.
 
-    def follow(self, records: Array, frame: int) -> None:
-        if records.size != self.size:
+    Each entity that lives during the chunk keeps one slot, in order of id.
+    """
+
+    def __init__(
+        self, control: Any, tracks: dict[str, TrackBuffers], room: int, has_ids: bool
+    ) -> None:
+        self._control, self.tracks, self.room, self.has_ids = control, tracks, room, has_ids
+        control["room"] = room
+        self._lives = np.empty((4, room * has_ids), np.int32)
+        for row, name in enumerate(("slots", "slot_ids", "arrivals", "departures")):
+            control[name] = address(self._lives) + 4 * room * row
+
+    @property
+    def used(self) -> int:
+        return int(self._control["used"])
+
+    def start_chunk(self) -> None:
+        self._control["used"] = self._control["rows"] = 0
+        self._lives[3] = np.iinfo(np.int32).max
+        for track in self.tracks.values():
+            track.start_chunk()
+
+    def follow(self, rows: Rows) -> None:
+        """The caller must keep `rows`, of which the kernel gets only the addresses."""
+        control = self._control
+        if not self.has_ids and any(each.size != self.room for each in rows.columns.values()):
             raise ValueError("The state does not have the layout that is being recorded.")
-        if frame == 0:
-            self.track.admit(0, records)
-        self.track.follow(records, self._runs[: min(frame, 1)], self._runs.ctypes.data)
-
-
-class Entities:
-    """One kind. Each entity that lives during the chunk keeps one slot, in order of id."""
-
-    def __init__(self, tracks: dict[str, TrackBuffers], room: int) -> None:
-        self.tracks, self.room = tracks, room
-        self.columns: dict[str, Array] | None = None
-        self.has_newcomers = False  # they are compared only from their second frame
-        self._count = 0
-        self._ids = np.empty(room, np.int32)
-        self._arrivals, self._departures = np.empty((2, room), np.int16)
-        self._occupied = np.zeros(0, np.int64)
-
-    @staticmethod
-    def room_for(count: int, before: int) -> int:
-        """Enough for some newcomers; if it is the same as `before`, the buffers are used again."""
-        spare = min(count, 2**16) + 256
-        return before if spare // 2 <= before - count <= 2 * spare else count + spare
-
-    def follow(self, columns: dict[str, Array], frame: int) -> bool:
-        """False if there is no room, or an entity has come back or has an id that was skipped."""
-        if columns is self.columns and not self.has_newcomers:
-            return True
-        ids, count, slots = columns["id"], self._count, self._occupied
-        if len(ids) < len(slots) or (ids[: len(slots)] != self._ids.take(slots)).any():
-            slots = self._ids[:count].searchsorted(ids[ids <= self._ids[count - 1]])
-            returned = self._departures.take(slots) < frame
-            if (returned | (self._ids.take(slots) != ids[: len(slots)])).any():
-                return False
-            self._departures[self._occupied] = frame
-            self._departures[slots] = _NEVER
-        kept, end = len(slots), count + len(ids) - len(slots)
-        self._occupied = slots
-        if end > count:
-            if end > self.room or (count and ids[kept] <= self._ids[count - 1]):
-                return False
-            self._ids[count:end], self._arrivals[count:end] = ids[kept:], frame
-            self._departures[count:end] = _NEVER
-            self._occupied = np.concatenate([slots, np.arange(count, end)])
-        runs = _runs(slots)
-        address = runs.ctypes.data
+        control["span"], control["revision"] = address(rows.span), address(rows.revision)
+        control["ids"] = address(rows.columns["id"]) if self.has_ids else 0
+        control["seen"] = -1
         for name, track in self.tracks.items():
-            track.follow(columns[name], runs, address)
-            if end > count:
-                track.admit(count, columns[name][kept:])
-        self.columns, self.has_newcomers, self._count = columns, end > count, end
-        return True
+            track.follow(rows.columns[name])
 
-    def lives(self, frames: int) -> tuple[Array, Array, Array]:
-        """The id, first frame and first absent frame of each entity of the first `frames`."""
-        count = self._arrivals[: self._count].searchsorted(frames)
-        return self._ids[:count], self._arrivals[:count], self._departures[:count].clip(max=frames)
+    def stale_columns(self, rows: Rows) -> list[str]:
+        if rows.revision[0] != self._control["seen"]:
+            return []  # the rows have moved since the last frame
+        return [name for name, track in self.tracks.items() if track.is_stale(rows.column(name))]
 
-
-def _runs(slots: Array) -> Array:
-    """[first row, first slot, length] of each stretch of rows whose slots follow one another."""
-    starts = np.flatnonzero(slots[1:] - slots[:-1] != 1) + 1
-    runs = np.empty((len(starts) + 1 if len(slots) else 0, 3), np.int64)
-    if len(slots):
-        runs[0, 0], runs[1:, 0] = 0, starts
-        runs[:, 1] = slots[runs[:, 0]]
-        runs[:-1, 2], runs[-1, 2] = starts, len(slots)
-        runs[:, 2] -= runs[:, 0]
-    return runs
+    def sections(self, frames: int, cues: Array | None) -> Iterator[Section]:
+        """Of the first `frames`."""
+        slots = self.room
+        if self.has_ids:
+            slots = int(self._lives[2, : self.used].searchsorted(np.int32(frames)))
+            _, ids, arrivals, departures = self._lives[:, :slots]
+            yield from (skips(ids), planes(arrivals), planes(np.maximum(frames - departures, 0)))
+        if cues is not None:
+            yield [cues[:frames, :slots].ravel()]
+        for track in self.tracks.values():
+            yield from track.sections(frames, slots)

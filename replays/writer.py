@@ -9,13 +9,13 @@ from typing import Any, BinaryIO
 
 from ..engine.errors import TerrariumError
 from ..engine.history import Step
-from ..engine.state import State
 from .container import PREAMBLE, Damage, Kind, compressed_block, pack_checked, unpack
 from .encoder import Encoder
 from .header import check_header
 from .index import Entry, ending
 from .reader import Replay
 from .sections import framed
+from .source import Source
 
 CHUNK_SECONDS = 10.0  # however slow the run, a kill loses no more than this
 
@@ -30,7 +30,7 @@ class Writer:
         except Damage as error:
             raise TerrariumError(f"This world cannot be recorded: {error}.") from None
         self.entries: list[Entry] = []
-        self._encoder: Encoder | None = None
+        self._encoder = Encoder(self.layout)
         self._first_tick: int = header["first_tick"]
         self._due = 0.0
         start = PREAMBLE + compressed_block(Kind.HEADER, [packed])
@@ -51,50 +51,59 @@ class Writer:
     def pending(self) -> Encoder | None:
         """The chunk that is not yet in the file, if it has any frames."""
         encoder = self._encoder
-        return encoder if encoder and encoder.frames and encoder.first == self._unwritten else None
+        return encoder if encoder.frames and encoder.first == self._unwritten else None
 
-    def add(self, state: State, step: Step | None, core_only: bool = False) -> None:
+    def add(self, source: Source, step: Step | None, core_only: bool = False) -> None:
         """Append the next tick's state and the step that led to it. See `Encoder.add`."""
         encoder = self._encoder
-        if not encoder or encoder.full or not encoder.add(state, step, core_only):
-            self.flush()
-            encoder = self._encoder = Encoder(self.layout, state, encoder)
-            encoder.add(state, step)
+        if encoder.full or not encoder.add(source, step, core_only):
+            self.flush(core_only)
+            encoder.start_chunk(self._unwritten, source)
+            encoder.add(source, step, core_only=True)  # a keyframe is copied whole anyway
             self._due = time.monotonic() + CHUNK_SECONDS
         if encoder.full or time.monotonic() > self._due:
-            self.flush()
+            self.flush(core_only=True)  # nothing has happened since the frame
 
     def copy(self, replay: Replay, last: int) -> None:
         """Start with another replay's ticks, up to `last`."""
         for entry, blocks in replay.whole_chunks(last):
             self._append(blocks, entry.frames)
         for tick in range(self._unwritten, last + 1):
-            self.add(replay[tick], replay.step(tick - 1) if tick > replay.first_tick else None)
+            step = replay.step(tick - 1) if tick > replay.first_tick else None
+            self.add(Source.of_state(replay[tick]), step)
 
-    def flush(self) -> None:
-        """End the chunk here."""
+    def flush(self, core_only: bool = False) -> None:
+        """End the chunk here. `core_only` is as for `add`."""
         if encoder := self.pending:
+            if core_only and (stale := encoder.stale_arrays()):
+                encoder.frames = 0
+                self.close(complete=False)
+                raise TerrariumError(
+                    f"The recording of {self._target} has stopped, and lacks the ticks from "
+                    f"{encoder.first} on: during them {stale[0]} was written to through `raw`, "
+                    "`raw_layers` or `view()`, unseen. Make such changes in `with sim.edit():`."
+                )
             encoder.full = True
             summary = compressed_block(Kind.SUMMARY, [encoder.summary()])
-            chunk = compressed_block(Kind.CHUNK, list(framed(encoder.sections())))
+            chunk = compressed_block(Kind.CHUNK, framed(encoder.sections()))
             self._append(summary + chunk, encoder.frames)
 
-    def close(self, *, complete: bool) -> None:
+    def close(self, *, complete: bool, core_only: bool = False) -> None:
         """Without `complete`, save what can be saved: the caller is handling an error already."""
         if self.closed:
             return
         try:
             with contextlib.suppress(*() if complete else (TerrariumError, MemoryError)):
-                self.flush()
+                self.flush(core_only)
             if complete:
                 self._append(ending(self.entries, self.size))
                 if self.path != self._target:
                     os.fsync(self._file.fileno())
         finally:
             self._file.close()
-            self._encoder = None
+            self._encoder = Encoder(self.layout)  # which frees the buffers
             if not self.entries:
-                self.path.unlink()
+                self.path.unlink(missing_ok=True)
         if complete and self.path != self._target:
             self.path.replace(self._target.resolve())
             self.path = self._target

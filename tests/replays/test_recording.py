@@ -1,3 +1,4 @@
+import dataclasses
 import errno
 import gc
 import io
@@ -159,8 +160,62 @@ def test_an_unrecorded_write_shows_in_the_replay_and_fails_verification(tmp_path
         sim.world.agents[terrarium.Sight]["radius"] = 2
         sim.run(3)
     assert recorder.replay[4].agents["Sight"]["radius"] == [2]
-    with pytest.raises(TerrariumError, match=r"tick 4, first in agent\.Sight\.radius"):
+    with pytest.raises(TerrariumError, match=r"tick 4, first in agent\.Sight\.radius.*sim\.edit"):
         verify(Replay.open(tmp_path / "a.replay"))
+
+
+@pytest.mark.parametrize("ticks_after", [0, 2, 9])
+@pytest.mark.parametrize("name", ["layer.terrain", "agent.Genome", "water.Position"])
+def test_a_write_behind_the_engines_back_never_gives_a_wrong_replay(
+    tmp_path, monkeypatch, name, ticks_after
+):
+    monkeypatch.setattr(encoder, "MAX_FRAMES", 5)
+    sim = drawn("A..~")
+    truth = watch(sim)
+    with (
+        pytest.raises(TerrariumError, match=rf"from 5 on: during them {name} was .*sim\.edit"),
+        Recorder(sim, tmp_path / "a.replay"),
+    ):
+        sim.run(6)
+        dict(sim.world.view().arrays())[name].reshape(-1).view(np.uint8)[0] ^= 1
+        sim.run(ticks_after)
+    replay = Replay.open(tmp_path / "a.replay")
+    assert (replay.ticks, replay.complete) == (4, False)
+    assert_holds(replay, truth)
+
+
+def test_changes_after_the_last_tick_are_left_out(tmp_path):
+    sim = drawn("A..~")
+    with Recorder(sim, tmp_path / "a.replay"):
+        sim.run(2)
+        with sim.edit() as world:
+            world.raw_layers["terrain"][0, 0, 1] = terrarium.Terrain.ROUGH
+    assert verify(Replay.open(tmp_path / "a.replay")).ticks == 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_crowd_with_no_mods_reads_back_through_births_and_deaths(tmp_path, monkeypatch, seed):
+    """With no mod and no edit, the recorder does not look at what the core never writes."""
+    monkeypatch.setattr(encoder, "MAX_FRAMES", 25)
+    overrides = {"agents.a.count": 300, "births.max_population": 400, "world.size": [20, 20]}
+    sim = Simulation(SMALL, seed=seed, overrides=overrides | {"food.count": 200})
+    truth = watch(sim)
+    with Recorder(sim, tmp_path / "a.replay") as recorder:
+        sim.run()
+    assert min(len(recorder.replay.events(kind=kind)) for kind in ("born", "died")) > 0
+    assert not sim.world.is_lent()
+    assert_holds(recorder.replay, truth)
+
+
+def test_an_agent_in_no_group_is_an_error_and_not_a_broken_file(tmp_path):
+    sim = drawn("AA.~")
+    recorder = Recorder(sim, tmp_path / "a.replay")
+    sim.run(2)
+    step = recorder.replay.step(1)
+    sim.world.agents[terrarium.Team]["group"][1] = 7
+    with pytest.raises(TerrariumError, match=r"Team\.group must be from 0 to 0"), recorder:
+        sim.listeners[0](dataclasses.replace(step, tick=2))
+    assert Replay.open(tmp_path / "a.replay").ticks == 2
 
 
 def test_a_recording_can_start_late_and_after_commands(tmp_path):
