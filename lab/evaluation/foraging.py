@@ -1,8 +1,7 @@
 """The measures of where agents are, and of how they come by food."""
 
 import math
-from collections import deque
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from ...engine.jit import lean_kernel
 from ...engine.table import row_of
 from ...systems.rules import MOVES, Event, Verb
 from .frame import Frame
+from .look_back import LookBack, Places
 from .nearest import NONE_NEAR, Buckets, arrange, make_buckets, nearest, with_capacity
 from .tally import share
 
@@ -21,14 +21,6 @@ TURNS, AT_WATER, MOVES_CHOSEN, MOVES_NEARER, WITH_OTHERS, NEIGHBOUR_DISTANCE = r
 MEAL = np.dtype([("world", "i4"), ("group", "i2"), ("is_new", "?"), ("squared_distance", "i4")])
 
 
-class Places(NamedTuple):
-    """Where some entities were. Food that was not standing has an x of -1."""
-
-    starts: Array
-    ids: Array
-    cells: Array
-
-
 class Foraging:
     def __init__(self, frame: Frame) -> None:
         moves = [verb.name for verb in Verb][:MOVES]
@@ -37,7 +29,7 @@ class Foraging:
         self._buckets = make_buckets(0)
         self._shore = np.zeros((frame.worlds, frame.schema["height"], frame.schema["width"]), bool)
         self._water: tuple[bytes, bytes] | None = None
-        self._past: deque[tuple[Places, Places]] = deque(maxlen=LOOK_BACK + 1)
+        self._past_agents, self._past_food = LookBack(LOOK_BACK), LookBack(LOOK_BACK)
         self._meals, self._meal_count = np.zeros(0, MEAL), 0
         self._standing = np.zeros((64, frame.worlds))  # the share after each tick, from the 0th
         self._played = 0
@@ -52,25 +44,31 @@ class Foraging:
             *(frame.actions, self._is_move, food.starts, food.cells, self._shore),
             self._buckets,
         )
-        self._past.append((agents, food))
-        if len(frame.events) and len(self._past) > LOOK_BACK:
+        self._past_agents.add(agents)
+        self._past_food.add(food)
+        if len(frame.events) and self._played >= LOOK_BACK:
             self._meals = _with_room(self._meals, self._meal_count + len(frame.events))
             self._meal_count = _trace_meals(
-                self._meals, self._meal_count, frame.events, agents, acted["Team"], *self._past[0]
+                *(self._meals, self._meal_count, frame.events, agents, acted["Team"]),
+                *(self._past_agents.then, self._past_food.then),
             )
         self._played += 1
         self._look(frame)
 
     def agent_values(self, frame: Frame, world: int, groups: list[int]) -> dict[str, Any]:
-        sums, meals = self._sums[world, groups].sum(0), self._meals[: self._meal_count]
-        meals = meals[meals["world"] == world]
-        meals = meals[np.isin(meals["group"], groups)]
-        distances = np.sqrt(meals["squared_distance"])
+        sums, meals = (
+            self._sums[world].take(groups, 0).sum(0).tolist(),
+            self._meals[: self._meal_count],
+        )
+        meals = meals.compress(meals["world"] == world)
+        meals = meals.compress(frame.in_groups(meals["group"], groups))
         return {
             "sitting_at_water": share(sums[AT_WATER], sums[TURNS]),
             "food_directed_movement": share(sums[MOVES_NEARER], sums[MOVES_CHOSEN]),
-            "travelled_to_food": np.median(distances) if len(meals) else None,
-            "newly_appeared_food": share(meals["is_new"].sum(), len(meals)),
+            "travelled_to_food": np.median(np.sqrt(meals["squared_distance"]))
+            if len(meals)
+            else None,
+            "newly_appeared_food": share(np.count_nonzero(meals["is_new"]), len(meals)),
             "nearest_neighbour": share(sums[NEIGHBOUR_DISTANCE], sums[WITH_OTHERS]),
         }
 
@@ -95,7 +93,7 @@ class Foraging:
 
 
 def standing_food(frame: Frame) -> tuple[Places, Array]:
-    """Where food stands now, to keep; and in each world what share does, or NaN if it has none."""
+    """Where food stands now, to keep; and each world's share that does, or NaN if it has none."""
     food, shares = frame.table("food"), np.empty(frame.worlds)
     cells = copy_rows(food["Position"])
     _note_food(cells, shares, food.starts, food["Food"])

@@ -88,6 +88,12 @@ class Frame:
         """The last tick's events of one kind."""
         return self.events.compress(self.events["kind"] == self.schema["events"].index(event))
 
+    def in_groups(self, numbers: Array, groups: list[int]) -> Array:
+        """Whether each of these group numbers is among `groups`."""
+        chosen = np.zeros(len(self.groups), bool)
+        chosen.put(groups, True)
+        return chosen.take(numbers)
+
     def _follow(self, before: Columns, gone: list[Columns]) -> Columns:
         """The agents of `before`, with their values from among the living or else the `gone`."""
         sources = [self.agents, *gone]
@@ -157,22 +163,26 @@ class RecordedFrame(Frame):
     ) -> None:
         super().__init__(1, ticks, schema, settings)
         self._state, self.tick = first, first.tick
+        self._tables: dict[str, Columns] = {}
 
     def table(self, kind: str) -> Columns:
-        return _one_world(self._state.tables[kind])
+        if kind not in self._tables:
+            self._tables[kind] = _one_world(self._state.tables[kind])
+        return self._tables[kind]
 
     def state(self, world: int) -> State:
         return self._state
 
     def advance(self, step: Step, state: State) -> None:
         before, self._state, self.tick = self.agents, state, state.tick
+        self._tables.clear()
         self.events, self.actions = step.events, step.actions.astype(np.int64)
         gone = [_one_world(step.gone)] if step.gone else []
-        if np.array_equal(step.ids, state.agents[ID]):
+        if _are_equal(step.ids, state.agents[ID]):
             self.acted = self.agents
         else:
             self.acted = self._follow(_one_world({ID: step.ids}), gone)
-        if np.array_equal(step.ids, before.ids):
+        if _are_equal(step.ids, before.ids):
             self.origins = before["Position"]
         else:  # an agent that a command added has no earlier place
             rows = before.find(self.acted.world, step.ids)
@@ -183,6 +193,10 @@ class RecordedFrame(Frame):
 def _one_world(columns: Mapping[str, Array]) -> Columns:
     ids = columns[ID]
     return Columns(np.array([0, len(ids)]), ids, np.zeros(len(ids), np.int32), columns.__getitem__)
+
+
+def _are_equal(ids: Array, others: Array) -> bool:
+    return ids is others or ids.tobytes() == others.tobytes()
 
 
 def _keys(worlds: Array, ids: Array) -> Array:

@@ -26,7 +26,7 @@ class Generations:
 
     def agent_values(self, frame: Frame, world: int, groups: list[int]) -> dict[str, Any]:
         rows = frame.agents.span(world)
-        chosen = np.isin(frame.agents["Team"]["group"][rows], groups)
+        chosen = frame.in_groups(frame.agents["Team"]["group"][rows], groups)
         return {
             name: share(numbers[rows][chosen].sum(dtype=float), chosen.sum())
             for name, numbers in self._inherited(frame).items()

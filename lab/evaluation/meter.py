@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.arrays import Array
 from ...engine.blueprint import Blueprint
 from ...engine.errors import TerrariumError
 from ...engine.hooks import blame
@@ -30,6 +31,7 @@ from .social import Dealings, Speech
 from .tally import Tally
 
 CATEGORY = "measure"  # in a blueprint's registry
+METHODS = ("update", "world_values", "agent_values", "sample", "tables")
 SAMPLES = 100  # points on a curve, besides the first
 
 Value = float | tuple[float, float] | None
@@ -47,7 +49,7 @@ class Run:
     # Each is empty unless it says more than what comes before it.
     teams: dict[str, Values] = field(default_factory=dict)
     groups: dict[str, Values] = field(default_factory=dict)
-    curves: dict[str, list[float]] = field(default_factory=dict)  # at `sample_ticks`, until its end
+    curves: dict[str, Array] = field(default_factory=dict)  # at `sample_ticks`, until its end
     tables: Tables = field(default_factory=dict)
     replay: bytes = b""
 
@@ -86,24 +88,31 @@ class Meter:
 
     def __init__(self, frame: Frame, extra: Mapping[str, Any], authors: Mapping[str, str]) -> None:
         self._frame, self._authors = frame, authors
-        self._measures: dict[object, Any] = {kind: kind(frame) for kind in _built_in(frame)}
+        measures: dict[object, Any] = {kind: kind(frame) for kind in _built_in(frame)}
         for name, thing in extra.items():
             if not callable(thing):
                 raise TerrariumError(f"The measure {name!r} must be a function or a class.")
             is_class = isinstance(thing, type)
-            self._measures[name] = (
+            measures[name] = (
                 self._call(name, thing, frame) if is_class else _OfLastState(name, thing)
             )
-        self._updates = self._methods("update")
-        self._due = set(sample_ticks(frame.ticks, frame.tick))
-        self._curves: dict[str, list[Any]] = {}
+        self._methods = {
+            method: [
+                (owner, getattr(measure, method))
+                for owner, measure in measures.items()
+                if hasattr(measure, method)
+            ]
+            for method in METHODS
+        }
+        self._points = {tick: n for n, tick in enumerate(sample_ticks(frame.ticks, frame.tick))}
+        self._curves: dict[str, Array] = {}  # [worlds, points]
         self._sample()
 
     def update(self) -> None:
         """Call after each tick."""
-        for name, update in self._updates:
+        for name, update in self._methods["update"]:
             self._call(name, update, self._frame)
-        if self._frame.tick in self._due:
+        if self._frame.tick in self._points:
             self._sample()
 
     def finish(self, world: int) -> Run:
@@ -119,10 +128,8 @@ class Meter:
             run.teams = self._by_part(world, frame.teams)
         if len(frame.groups) > len(frame.teams):
             run.groups = self._by_part(world, frame.groups)
-        run.curves = {
-            name: [float(point[world]) for point in points] for name, points in self._curves.items()
-        }
-        for name, tables in self._methods("tables"):
+        run.curves = {name: points[world, : self._sampled] for name, points in self._curves.items()}
+        for name, tables in self._methods["tables"]:
             run.tables |= self._call(name, tables, frame, world)
         return run
 
@@ -131,23 +138,24 @@ class Meter:
 
     def _values(self, method: str, *arguments: Any, into: Values | None = None) -> Values:
         values = {} if into is None else into
-        for owner, function in self._methods(method):
+        for owner, function in self._methods[method]:
             given = self._call(owner, lambda f=function: dict(f(self._frame, *arguments)))
             for name, value in given.items():
                 if name in values:
                     raise TerrariumError(f"The measure name {name!r} is taken. Choose another.")
-                values[str(name)] = _plain(name, value)
+                values[str(name)] = value if type(value) is int else _plain(name, value)
         return values
 
     def _sample(self) -> None:
-        for owner, sample in self._methods("sample"):
-            for name, numbers in self._call(owner, sample, self._frame).items():
-                point = np.broadcast_to(np.array(numbers, float), self._frame.worlds)
-                self._curves.setdefault(name, []).append(point)
+        self._sampled = self._points[self._frame.tick] + 1
+        for owner, sample in self._methods["sample"]:
+            self._call(owner, self._add_points, sample)
 
-    def _methods(self, method: str) -> list[tuple[Any, Any]]:
-        found = ((name, getattr(each, method, None)) for name, each in self._measures.items())
-        return [(name, function) for name, function in found if function]
+    def _add_points(self, sample: Any) -> None:
+        for name, numbers in sample(self._frame).items():
+            if name not in self._curves:
+                self._curves[name] = np.full((self._frame.worlds, len(self._points)), np.nan)
+            self._curves[name][:, self._sampled - 1] = numbers
 
     def _call(self, name: str, function: Any, *arguments: Any) -> Any:
         try:

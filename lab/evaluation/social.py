@@ -52,9 +52,9 @@ class Dealings:
             _count_dealings(self._counts, self._counted, frame.events, *agents)
 
     def agent_values(self, frame: Frame, world: int, groups: list[int]) -> dict[str, Any]:
-        counts = self._counts[world, groups].sum(0)
+        counts = self._counts[world].take(groups, 0).sum(0).tolist()
         return {
-            f"{name}_to_{whom}": counts[code, is_kin]
+            f"{name}_to_{whom}": counts[code][is_kin]
             for name, code in self._codes.items()
             for whom, is_kin in (("kin", 1), ("strangers", 0))
         }
@@ -85,7 +85,8 @@ class Speech:
         self._food = standing_food(frame)[0]
 
     def agent_values(self, frame: Frame, world: int, groups: list[int]) -> dict[str, Any]:
-        food, need = (mutual_information(counts[world, groups].sum(0)) for counts in self._counts)
+        said = (counts[world].take(groups, 0).sum(0) for counts in self._counts)
+        food, need = map(mutual_information, said)
         return {"signal_information": food, "signal_need_information": need}
 
     def tables(self, frame: Frame, world: int) -> dict[str, Any]:
@@ -100,11 +101,12 @@ class Speech:
 
 def mutual_information(counts: Array) -> float | None:
     """Between the rows and the columns, in bits."""
-    if not counts.any():
+    total = counts.sum()
+    if not total:
         return None
-    expected = np.outer(counts.sum(1), counts.sum(0).astype(float)) / counts.sum()
+    expected = counts.sum(1)[:, None] * counts.sum(0).astype(float) / total
     seen = counts > 0
-    return max(float(counts[seen] @ np.log2(counts[seen] / expected[seen]) / counts.sum()), 0.0)
+    return max(float(counts[seen] @ np.log2(counts[seen] / expected[seen]) / total), 0.0)
 
 
 @lean_kernel

@@ -22,8 +22,16 @@ class Tally:
     def __init__(self, frame: Frame) -> None:
         schema = frame.schema
         worlds, groups = frame.worlds, len(frame.groups)
-        self._founders = np.array([group["founders"] for group in schema["groups"]])
-        self._at_start = self._alive(frame, founders_only=False)
+        self._founders = [group["founders"] for group in schema["groups"]]
+        self._last_founder = sum(self._founders)  # an id
+        self._at_start = self._alive(frame, founders_only=False).tolist()
+        self._action_names = [f"action_{name}" for name in schema["actions"]]
+        self._death_names = [f"deaths_{cause}" for cause in schema["causes"]]
+        self._event_names = {
+            code: f"event_{name}"
+            for code, name in enumerate(schema["events"])
+            if code not in (Event.BORN, Event.DIED)
+        }
         self._actions = np.zeros((worlds, groups, len(schema["actions"])), np.int64)
         # The extra group is for events whose subject is no agent.
         self._events = np.zeros((worlds, groups + 1, len(schema["events"])), np.int64)
@@ -58,45 +66,45 @@ class Tally:
     def agent_values(self, frame: Frame, world: int, groups: list[int]) -> dict[str, Any]:
         schema, agents = frame.schema, frame.agents
         rows = agents.span(world)
-        ids = agents.ids[rows][np.isin(agents["Team"]["group"][rows], groups)]
+        ids = agents.ids[rows][frame.in_groups(agents["Team"]["group"][rows], groups)]
         whole = [*groups, -1] if len(groups) == len(frame.groups) else groups
-        actions = self._actions[world, groups].sum(0)
+        actions = self._actions[world].take(groups, 0).sum(0)
         events, landed, deaths = (
-            counts[world, whole].sum(0) for counts in (self._events, self._landed, self._deaths)
+            counts[world].take(whole, 0).sum(0).tolist()
+            for counts in (self._events, self._landed, self._deaths)
         )
+        founders = sum(self._founders[group] for group in groups)
         values: dict[str, Any] = {
-            "survival": share((ids <= self._founders.sum()).sum(), self._founders[groups].sum()),
+            "survival": share(np.count_nonzero(ids <= self._last_founder), founders),
             "alive": len(ids),
             "births": events[Event.BORN],
             "deaths": events[Event.DIED],
         }
-        values |= {f"deaths_{cause}": deaths[code] for code, cause in enumerate(schema["causes"])}
+        values.update(zip(self._death_names, deaths, strict=True))
         for action, event in PRESSES.items():
             if action in schema["actions"]:
                 presses, name = actions[self._pressed[event]], action.lower()
                 values[f"{name}_precision"] = landed[event], presses
                 values |= {f"{name}_landed": landed[event], f"{name}_presses": presses}
-        used = actions[actions > 0] / actions.sum()
-        lives = self._at_start[world, groups].sum() + events[Event.BORN]
+        steps = int(actions.sum())
+        used = actions[actions > 0] / steps
+        lives = sum(self._at_start[world][group] for group in groups) + events[Event.BORN]
         values |= {
-            "action_entropy": abs((used * np.log2(used)).sum()) if len(used) else None,
+            "action_entropy": abs((used * np.log2(used)).sum()) if steps else None,
             "meals_per_agent": share(events[Event.ATE], lives),
-            "own_return": share(self._own_reward[world, groups].sum(), lives),
+            "own_return": share(self._own_reward[world].take(groups).sum(), lives),
             "group_return": self._group_return[world, self._parts.index(groups)],
-            "agent_steps": actions.sum(),
+            "agent_steps": steps,
         }
-        values |= {f"action_{name}": actions[code] for code, name in enumerate(schema["actions"])}
-        for code, name in enumerate(schema["events"]):
-            if code not in (Event.BORN, Event.DIED):
-                values[f"event_{name}"] = events[code]
-        return values
+        values.update(zip(self._action_names, actions.tolist(), strict=True))
+        return values | {name: events[code] for code, name in self._event_names.items()}
 
     def sample(self, frame: Frame) -> dict[str, Array]:
         alive = self._alive(frame, founders_only=False)
         curves = {"population": alive.sum(1)}
-        if self._founders.any():
+        if self._last_founder:
             founders = self._alive(frame, founders_only=True).sum(1)
-            curves = {"survival": founders / self._founders.sum(), **curves}
+            curves = {"survival": founders / self._last_founder, **curves}
         if len(frame.teams) > 1:
             for team, groups in frame.teams.items():
                 curves[f"population of team {team}"] = alive[:, groups].sum(1)
@@ -107,7 +115,7 @@ class Tally:
         agents, groups = frame.agents, len(frame.groups)
         places = agents.world * groups + agents["Team"]["group"]
         if founders_only:
-            places = places[agents.ids <= self._founders.sum()]
+            places = places[agents.ids <= self._last_founder]
         return np.bincount(places, minlength=frame.worlds * groups).reshape(-1, groups)
 
 

@@ -89,7 +89,7 @@ def test_dealings_tell_kin_from_strangers_and_children_are_no_founders():
     assert (values["survival"], values["alive"], values["births"]) == (1, 3, 1)
     assert (values["lowest_population"], values["peak_population"]) == (2, 3)
     assert values["generation"] == pytest.approx(1 / 3)
-    assert run.curves["population"] == [2, 2, 3, 3, 3, 3, 3]
+    assert run.curves["population"].tolist() == [2, 2, 3, 3, 3, 3, 3]
 
 
 def test_words_are_counted_by_situation():
@@ -279,3 +279,22 @@ def test_a_mod_that_cannot_play_past_an_ending_spoils_no_batch():
         (1, 1),
         (3, 1),
     ]
+
+
+def test_a_curve_that_starts_late_keeps_its_ticks():
+    class Late:
+        def __init__(self, frame):
+            pass
+
+        def sample(self, frame):
+            return {"late": frame.tick} if frame.tick >= 2 else {}
+
+    found = terrarium.evaluate(
+        policies="random",
+        seeds=[1],
+        controls=False,
+        measures={"late": Late},
+        overrides={"ticks": 4},
+    )
+    curve = found["curves"]["random"]["late"]
+    assert curve["ticks"] == curve["mean"] == [2, 3, 4]
