@@ -6,16 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...engine.errors import TerrariumError
 from ...scenarios.policies import PolicyChoice
-from ..training.folder import TrainingFolder
+from ..training.folder import RECIPE, TrainingFolder
 from .meter import Run
 from .statistics import Sample
 from .summary import samples_of
 
 SNAPSHOT_WORLDS = 10  # the first of an evaluation's seeds, on which snapshots are played
-# Trainings that agree in these are repeats of one experiment.
-RECIPE = ("scenario_hash", "algo", "budget", "teams", "settings", "opponents")
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ def training_of(choice: PolicyChoice, named: Sequence[str]) -> Training | None:
             snapshots = {
                 steps: _swapped(choice, spec, path) for steps, path in folder.snapshots().items()
             }
-            return Training(_read_facts(folder), snapshots)
+            return Training(folder.load_summary(), snapshots)
     return None
 
 
@@ -71,16 +68,6 @@ def across_seeds(trainings: Mapping[str, Training], policies: Mapping[str, Any])
         for names in repeats.values()
         if len(names) > 1
     ]
-
-
-def _read_facts(folder: TrainingFolder) -> dict[str, Any]:
-    try:
-        facts = json.loads(folder.summary.read_bytes())
-        return {key: facts[key] for key in (*RECIPE, "steps")} | {"seed": int(facts["seed"])}
-    except (ValueError, KeyError, TypeError) as error:
-        raise TerrariumError(
-            f"{folder.summary} is damaged. Name a policy file in that folder instead."
-        ) from error
 
 
 def _swapped(choice: PolicyChoice, old: str | Path, new: Path) -> PolicyChoice:

@@ -25,9 +25,7 @@ from .problems import Problem
 from .user_code import awaited, blaming
 
 CATEGORY = "benchmark"  # in a blueprint's registry
-SURVIVAL_WORLDS = Path(__file__).with_name(
-    "survival.jsonl"
-)  # for an evaluator with none of its own
+SURVIVAL_WORLDS = Path(__file__).with_name("survival.jsonl")  # for an evaluator without its own
 
 Kind = TypeVar("Kind", bound=type["BaseEvaluator"])
 

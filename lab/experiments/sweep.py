@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from ..evaluation.summary import digest, mod_stamps
 from ..evaluation.trials import MAX_RUNS, Trial, Work, checked_seeds, play_trials, workers_for
 from ..outputs import write_together
 from ..runner import Runner, usable_cores
+from ..training.folder import TrainingFolder
 from .evaluators import evaluator_measures
 from .sweep_folder import FINGERPRINT, PLOT, REPLAYS, RESULTS, TRAININGS, Row, SweepFolder
 from .sweep_results import POLICY, Cell, plot, results_csv, summarise
@@ -95,7 +97,10 @@ def sweep(
             for index, trial, _ in work
         ]
         total = sum(len(left) for _, _, left in work)
-        ended = _play(runner, work) if train is None else _train(runner, work, variants)
+        if train is None:
+            ended = _play(runner, work)
+        else:
+            ended = _train(runner, work, variants, folder.path.absolute(), cluster is None)
         try:
             for rows, files in ended:
                 write_together(folder.path, files)
@@ -192,19 +197,25 @@ def _play(runner: Runner, work: list[Work]) -> Iterator[Ended]:
         yield rows, files
 
 
-def _train(runner: Runner, work: list[Work], variants: Sequence[_Variant]) -> Iterator[Ended]:
+def _train(
+    runner: Runner, work: list[Work], variants: Sequence[_Variant], out: Path, is_local: bool
+) -> Iterator[Ended]:
+    """Local workers train in the sweep's folder, so that its checkpoints outlast them."""
     for index, _, seeds in work:
         for seed in seeds:
             row = Row(variant=index, seed=seed)
-            runner.submit(train_and_measure, variants[index].course, seed, tag=row)
+            home = out / TRAININGS / row.name if is_local else None
+            runner.submit(train_and_measure, variants[index].course, seed, home, tag=row)
     for outcome in runner.outcomes():
         row, graduate, files = outcome.tag, outcome.value, {}
         if outcome.error is not None:
             row.error = outcome.error
         else:
             row.measures, row.state_hash = graduate.measures, graduate.state_hash
-            home = row.files["training"] = f"{TRAININGS}/{row.name}"
-            files = {f"{home}/{name}": content for name, content in graduate.files.items()}
+            place = row.files["training"] = f"{TRAININGS}/{row.name}"
+            if not is_local and TrainingFolder(out / place).checkpoint.is_file():
+                shutil.rmtree(out / place)  # an unfinished local try would mix with this one
+            files = {f"{place}/{name}": content for name, content in graduate.files.items()}
             files |= _attach_replay(row, graduate.replay)
         yield [row], files
 

@@ -81,9 +81,7 @@ class SweepFolder:
         now = dict(flatten(plan))
         changed = [key for key in now | earlier if now.get(key) != earlier.get(key)]
         if changed:
-            key = min(
-                changed, key=lambda key: key == FINGERPRINT
-            )  # it names nothing, so it is last
+            key = min(changed, key=lambda key: key == FINGERPRINT)  # last, as it names nothing
             was, wanted = (json.dumps(each.get(key), ensure_ascii=False) for each in (earlier, now))
             raise TerrariumError(
                 f"{self.path} holds a sweep with other settings: {key} was {was:.200}, and is now "

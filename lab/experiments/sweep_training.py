@@ -1,4 +1,4 @@
-"""One run of a training sweep: train a policy, measure it, and bring its files back."""
+"""One run of a training sweep: train a policy or go on training it, and measure it."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...engine.errors import unknown
-from ...scenarios.policies import EXTERNAL, PolicyChoice
+from ...scenarios.policies import EXTERNAL
 from ...scenarios.scenario import Scenario
 from ..evaluation.summary import digest, samples_of
 from ..evaluation.trials import Trial, play
@@ -54,32 +54,36 @@ class Graduate:
 
     measures: dict[str, float | None]  # means over the worlds
     state_hash: str  # of the last states of all the worlds
-    files: dict[str, bytes]  # the training folder, without its checkpoint
+    files: dict[str, bytes]  # the training folder, if it has to travel
     replay: bytes  # of the first world, if asked for
 
 
-def train_and_measure(course: Course, seed: int) -> Graduate:
-    from ..training.train import train  # PyTorch is slow to import
+def train_and_measure(course: Course, seed: int, home: Path | None) -> Graduate:
+    """`home` is the training's folder, or None for a worker that cannot reach it."""
+    if home is None:
+        with tempfile.TemporaryDirectory(prefix="terrarium-") as name:
+            graduate = train_and_measure(course, seed, Path(name))
+            found = (path for path in Path(name).rglob("*") if path.is_file())
+            files = {path.relative_to(name).as_posix(): path.read_bytes() for path in found}
+        return replace(graduate, files=files)
 
-    scenario, specs = course.trial.scenario, course.trial.specs
+    folder, scenario, specs = TrainingFolder(home), course.trial.scenario, course.trial.specs
     opponents = {group: spec for group, spec in specs.items() if spec != EXTERNAL}
-    with tempfile.TemporaryDirectory(prefix="terrarium-") as name:
-        folder = Path(name)
-        summary = train(
-            *(scenario, folder),
+    if not (folder.summary.is_file() and folder.load_summary()["complete"]):
+        from ..training.train import train  # PyTorch is slow to import
+
+        train(
+            *(scenario, home),
             seed=seed,
             opponents=opponents,
+            resume=folder.checkpoint.is_file(),
+            force=True,
             on_progress=lambda share, _: report_progress(share * TRAINING_SHARE),
             **course.options,
         )
-        TrainingFolder(folder).checkpoint.unlink()
-        files = {
-            path.relative_to(folder).as_posix(): path.read_bytes()
-            for path in folder.rglob("*")
-            if path.is_file()
-        }
-        learned: PolicyChoice = {group: opponents.get(group, folder) for group in specs}
-        trial = Trial.of(scenario, learned, measures=course.trial.measures)
+    folder.checkpoint.unlink(missing_ok=True)
+    learned = {group: opponents.get(group, home) for group in specs}
+    trial = Trial.of(scenario, learned, measures=course.trial.measures)
     with progress_within(TRAINING_SHARE, 1):
         runs = [run for batch in trial.batches(course.worlds) for run in play(trial, batch)]
         recorded = (
@@ -88,8 +92,8 @@ def train_and_measure(course: Course, seed: int) -> Graduate:
     samples = samples_of([run.flat_values() for run in runs])
     measures = {name: sample.summary()["mean"] for name, sample in samples.items()}
     return Graduate(
-        measures | {"training_steps": summary["steps"]},
+        measures | {"training_steps": folder.load_summary()["steps"]},
         digest([run.state_hash for run in runs]),
-        files,
+        {},
         recorded[0].replay if recorded else b"",
     )

@@ -16,6 +16,8 @@ from ...systems.policy.policy_file import SUFFIX, Weights
 
 CHECKPOINT_KEY = "terrarium.checkpoint"
 CHECKPOINT_FORMAT = 2
+# Trainings whose summaries agree in these are repeats of one experiment.
+RECIPE = ("scenario_hash", "algo", "budget", "teams", "settings", "opponents")
 METRICS = (
     *("steps", "seconds", "cpu_seconds", "team", "reward"),
     *("episodes", "episode_ticks", "episode_reward", "episode_group_reward", "survival"),
@@ -63,6 +65,17 @@ class TrainingFolder:
         with replacing(self.summary) as draft:
             draft.write_text(json.dumps(summary, indent=2) + "\n")
 
+    def load_summary(self) -> dict[str, Any]:
+        try:
+            summary = json.loads(self.summary.read_bytes())
+            return {key: summary[key] for key in (*RECIPE, "complete")} | {
+                key: int(summary[key]) for key in ("seed", "steps")
+            }
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+            raise TerrariumError(
+                f"{self.summary} is damaged. Remove it: the policy files do not need it."
+            ) from error
+
     def add_metrics(self, rows: list[dict[str, Any]]) -> None:
         with self.metrics.open("a", encoding="utf-8", newline="") as file:
             writer = csv.DictWriter(file, METRICS)
@@ -95,7 +108,7 @@ class TrainingFolder:
         os.truncate(self.metrics, min(notes["metrics_bytes"], self.metrics.stat().st_size))
 
     def damaged(self) -> TerrariumError:
-        return TerrariumError(f"{self.checkpoint} is damaged. Train afresh, into another folder.")
+        return TerrariumError(f"{self.checkpoint} is damaged. Remove it, and train afresh.")
 
     def _start_metrics(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)

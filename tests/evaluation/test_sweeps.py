@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -18,6 +19,7 @@ from helpers import cli
 from terrarium import Scenario, TerrariumError, sweep
 from terrarium.cli.sweep import parse_axes
 from terrarium.lab.experiments.sweep_folder import SweepFolder
+from terrarium.lab.experiments.sweep_training import Course, train_and_measure
 
 # A mod with a rule and a measure. The environment can make it log its worlds, fail or be killed.
 MOD = """
@@ -139,6 +141,36 @@ def test_a_killed_sweep_resumes_without_redoing_a_run(monkeypatch):
     assert Path("out/results.csv").read_bytes() == Path("whole/results.csv").read_bytes()
     assert small_sweep(seeds=[3, 4])["runs"] == 12
     assert Path("log").read_text() == "30/1 30/2 30/3 10/4 20/4 30/4 "
+
+
+@without_plot()
+def test_an_interrupted_training_resumes_and_a_finished_one_is_only_measured():
+    small = {"ticks": 8, "training.worlds": 2, "training.rollout": 2, "training.width": 8}
+    options = {"train": {"steps": 1200}, "eval_seeds": [7], "seeds": [1], "overrides": small}
+    shares = []
+
+    def press_ctrl_c(share):
+        if share > 0.5:
+            signal.raise_signal(signal.SIGINT)
+
+    sweep("survival", {}, "whole", **options)
+    with pytest.raises(KeyboardInterrupt):
+        sweep("survival", {}, "out", progress=press_ctrl_c, **options)
+    sweep("survival", {}, "out", progress=shares.append, **options)
+    assert 0.5 < shares[0] < 0.9
+    assert Path("out/results.csv").read_bytes() == Path("whole/results.csv").read_bytes()
+    trained = contents(Path("out/training"))
+    assert not any("checkpoint" in path.name for path in trained)
+    sweep("survival", {}, "out", replays=True, **options)
+    assert Path("out", read_csv(Path("out/results.csv"))[0]["replay"]).is_file()
+    assert contents(Path("out/training")) == trained
+
+
+def test_a_training_that_cannot_reach_the_folder_sends_its_files_back():
+    scenario = Scenario.load("survival", overrides={"ticks": 2, "training.worlds": 1})
+    graduate = train_and_measure(Course.of(scenario, None, {"steps": 1}, 1, [7]), 1, None)
+    snapshots = [f"snapshots/{steps:012d}/policy.safetensors" for steps in (0, 30 * 16)]
+    assert set(graduate.files) == {"policy.safetensors", "metrics.csv", "training.json", *snapshots}
 
 
 def test_ctrl_c_leaves_the_finished_rows_in_the_table(monkeypatch):
