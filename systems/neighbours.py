@@ -6,10 +6,12 @@ import numpy as np
 
 from ..engine.arrays import Array, signed, unsigned, unsigned32
 from ..engine.jit import lean_kernel
-from ..engine.simd import holds, on_stack, trailing_zeros
+from ..engine.simd import holds, on_stack, prefetch, trailing_zeros
 from ..engine.stencil import Stencil
 from .crowd import Crowd
-from .grid import SQUAD, View, take_nearest
+from .grid import SLOT_ROOM, SQUAD, View, take_nearest
+
+CELL_ROOM = SLOT_ROOM + SQUAD  # one cell more than slots, as a member may be alone on its own
 
 
 class Squad(NamedTuple):
@@ -40,31 +42,45 @@ def meet_others(
 
     Returns how many slots that filled, and lists their `places` in `ranks` and the `others`' rows.
     """
-    nearest, met = len(view.nearest), 0
+    nearest, listed, met = len(view.nearest), 0, 0
     cell_ranks, next_place = on_stack(np.int64, SQUAD), on_stack(np.int64, SQUAD)
-    for member in range(SQUAD):
-        next_place[member] = member
-    for place in range(nearest * SQUAD):
-        ranks[place] = view.nothing
-    for turn in range(nearest + 1):  # one cell more, as a member may be alone on its own
+    seers, their_ranks, firsts = (
+        on_stack(np.int32, CELL_ROOM),
+        on_stack(np.int32, CELL_ROOM),
+        on_stack(np.uint32, CELL_ROOM),
+    )
+    # In a large world each step waits for main memory, so all of a squad take it before the next.
+    for turn in range(nearest + 1):
         # Going through the bits spares a branch on each member, which would be mispredicted.
         pending = take_nearest(cell_ranks, 0, squad.seen, squad.size, disc)
         pending &= -1 if turn else ~squad.alone
         while pending:
             member = trailing_zeros(pending)
             pending &= pending - 1
-            rank, place = cell_ranks[member], next_place[member]
-            other = crowd.firsts[unsigned(squad.cells[member] + view.steps[unsigned(rank)])] - 1
-            seat, taken = crowd.seats[unsigned(other)], 0
-            while place < nearest * SQUAD:
-                if other != squad.rows[member]:
-                    ranks[place], places[met], others[met] = rank, place, other
-                    place, met = place + SQUAD, met + 1
-                taken += 1
-                if taken == seat.size:
-                    break
-                other = crowd.members[unsigned32(seat.start + taken)]
-            next_place[member] = place
+            cell = squad.cells[member] + view.steps[unsigned(cell_ranks[member])]
+            seers[listed], their_ranks[listed], firsts[listed] = member, cell_ranks[member], cell
+            prefetch(crowd.firsts, cell)
+            listed += 1
+    for index in range(listed):
+        firsts[index] = crowd.firsts[firsts[index]] - 1
+        prefetch(crowd.seats, firsts[index])
+
+    for member in range(SQUAD):
+        next_place[member] = member
+    for place in range(nearest * SQUAD):
+        ranks[place] = view.nothing
+    for index in range(listed):
+        member, other = seers[index], signed(firsts[index])
+        seat, taken, place = crowd.seats[firsts[index]], 0, next_place[member]
+        while place < nearest * SQUAD:
+            if other != squad.rows[member]:
+                ranks[place], places[met], others[met] = their_ranks[index], place, other
+                place, met = place + SQUAD, met + 1
+            taken += 1
+            if taken == seat.size:
+                break
+            other = crowd.members[unsigned32(seat.start + taken)]
+        next_place[member] = place
     return met
 
 
@@ -78,6 +94,14 @@ def are_kin(ids: Array, parents: Array, row: Any, other: Any) -> bool:
     for parent in (mine.first, mine.second):
         kin |= parent != 0 and (parent == ids[other] or parent in (theirs.first, theirs.second))
     return bool(kin)
+
+
+@lean_kernel
+def expect(people: People, other: int) -> None:
+    """Start fetching what `ties_to` needs. In a large world, neighbours' rows lie far apart."""
+    prefetch(people.ids, other)
+    prefetch(people.team, other)
+    prefetch(people.parents, other)
 
 
 @lean_kernel

@@ -10,7 +10,7 @@ from ..engine.simd import on_stack
 from ..engine.stencil import Stencil
 from .crowd import Crowd
 from .grid import SIGHT_ROOM, SLOT_ROOM, SQUAD, Grid, View, note, read_around, take_nearest
-from .neighbours import People, Squad, meet_others, ties_to
+from .neighbours import People, Squad, expect, meet_others, ties_to
 from .rules import STEP_X, STEP_Y
 
 
@@ -77,9 +77,10 @@ def look_around(
 
     places, others = on_stack(np.int64, SLOT_ROOM), on_stack(np.int64, SLOT_ROOM)
     squad = Squad(size, cells, rows, alone, crowd)
-    for index in range(
-        meet_others(survey.agents, places, others, squad, maps.crowd, maps.sight, maps.disc)
-    ):
+    met = meet_others(survey.agents, places, others, squad, maps.crowd, maps.sight, maps.disc)
+    for index in range(met):
+        expect(people, others[index])
+    for index in range(met):
         slot, member = divmod(places[index], SQUAD)
         ties = ties_to(people, unsigned(first + member), unsigned(others[index]))
         survey.ties[member] |= ties << 4 * slot
