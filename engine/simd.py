@@ -65,7 +65,7 @@ def choose(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
 
 @operation
 def store_bits(_: Any, out: Any, at: Any, bits: Any, count: Any) -> Any:
-    """Write the low `count` (0 to LANES) bits as zeros and ones into a float32 or bool array."""
+    """Write the low `count` (0 to LANES) bits as zeros and ones into a float32 array."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         array, offset, bits, count = values
@@ -79,31 +79,18 @@ def store_bits(_: Any, out: Any, at: Any, bits: Any, count: Any) -> Any:
 
 
 @operation
-def copy_lanes(_: Any, out: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
-    """Copy `count` (0 to LANES) elements between two float32 arrays or two bool arrays."""
+def copy_run(_: Any, out: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
+    """Copy a constant number of elements between two arrays of one type."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        vector = ir.VectorType(context.get_data_type(out.dtype), LANES)
-        target = address(context, builder, out, values[0], values[1], vector)
-        origin = address(context, builder, source, values[2], values[3], vector)
-        mask = first_lanes(builder, values[4])
-        lanes = masked(builder, "load", vector, vector, [origin, _INT32(1), mask, vector(None)])
-        masked(builder, "store", vector, ir.VoidType(), [lanes, target, _INT32(1), mask])
-
-    return types.void(out, types.int64, source, types.int64, types.int64), emit
-
-
-@operation
-def copy_four(_: Any, out: Any, at: Any, source: Any, start: Any) -> Any:
-    """Copy four elements between float32 arrays."""
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        vector = ir.VectorType(ir.FloatType(), 4)
+        vector = ir.VectorType(context.get_data_type(out.dtype), count.literal_value)
         origin = address(context, builder, source, values[2], values[3], vector)
         target = address(context, builder, out, values[0], values[1], vector)
-        builder.store(builder.load(origin, align=4), target, align=4)
+        builder.store(builder.load(origin, align=1), target, align=1)
 
-    return types.void(out, types.int64, source, types.int64), emit
+    return types.void(out, types.int64, source, types.int64, count), emit
 
 
 @operation

@@ -17,42 +17,10 @@ from .batch import Batch
 from .policies import EXTERNAL, PolicySpec
 from .scenario import Scenario
 from .simulation import ScenarioLike
+from .slots import Desk, Slots, assign_slots, gather_actions, report_deaths, report_living
 
 SLOT = "slot"  # the column that holds world × slots + slot, or -1
 MAX_OBSERVATION_BYTES = 16 * 2**30
-
-
-class _Slots(NamedTuple):
-    """What each slot reports, all [worlds × slots]."""
-
-    alive: Array
-    agent_id: Array
-    group: Array
-    reward: Array
-    group_reward: Array
-    terminated: Array
-    truncated: Array
-
-
-class _Desk(NamedTuple):
-    """What the kernels here work with. Each does the whole batch, and ignores its range."""
-
-    starts: Array
-    ids: Array
-    team: Array
-    reward: Array
-    turn: Array
-    held: Array  # the SLOT column
-    clock: Array
-    controlled: Array  # per group
-    actions: Array  # per slot
-    chosen: Array  # per agent
-    rows: Array  # per agent, its row of the observation buffer
-    done: Array  # per world
-    slots: _Slots
-    width: int  # slots in a world
-    action_count: int
-    ticks: int
 
 
 class VectorEnv:
@@ -99,14 +67,14 @@ class VectorEnv:
         self._observations = np.zeros((total, self.observation_size), np.float32)
         self._masks = np.zeros((total, len(self.action_names)), bool)
         kinds = bool, np.int32, np.int16, np.float32, np.float32, bool, bool
-        self._slots = _Slots(*(np.zeros(total, kind) for kind in kinds))
-        self._shaped = _Slots(*(array.reshape(worlds, self.slots) for array in self._slots))
+        self._slots = Slots(*(np.zeros(total, kind) for kind in kinds))
+        self._shaped = Slots(*(array.reshape(worlds, self.slots) for array in self._slots))
         self._done = np.zeros(worlds, bool)
         self._rows = np.zeros(0, np.int32)  # for each agent, its row of the two buffers
         self._chosen = np.zeros(0, np.int64)  # for each agent, its action
         self._actions = np.zeros((worlds, self.slots), np.int64)
         self._gather, self._assign, self._report = (
-            Launch(kernel, self._desk) for kernel in (_gather, _assign, _report)
+            Launch(kernel, self._desk) for kernel in (gather_actions, assign_slots, report_living)
         )
         self._shaped_observations, self._shaped_masks = map(
             self._view, (self._observations, self._masks)
@@ -143,7 +111,8 @@ class VectorEnv:
         self._done[:] = False
         self._slots.group_reward[:] = self._slots.terminated[:] = 0
         self.batch.observe()
-        return self._keep(self._shaped_observations), self._info()
+        observations = self._shaped_observations
+        return observations.copy() if self.copy else observations, self._info()
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         """Play a tick. The actions of empty slots are ignored.
@@ -156,9 +125,9 @@ class VectorEnv:
         self._seat()
         batch.step(self._orders(actions), consult_policies=self._has_policies)
         self._played = True
-        (any_done,) = self._report(batch.world, 1)
+        any_done = any(self._report(batch.world, self.worlds))
         for gone in agents.removed:
-            _report_deaths(slots, self._observations, self._masks, gone[SLOT], gone[Reward])
+            report_deaths(slots, self._observations, self._masks, gone[SLOT], gone[Reward])
         self._seat()
         final = {}
         if any_done:
@@ -166,9 +135,11 @@ class VectorEnv:
             final = self._last_look(done)
             self._restart(done)
         batch.observe()
-        keep, shaped = self._keep, self._shaped
-        outcome = keep(shaped.reward), keep(shaped.terminated), keep(shaped.truncated)
-        return keep(self._shaped_observations), *outcome, self._info() | final
+        shaped, info = self._shaped, self._info() | final
+        results = self._shaped_observations, shaped.reward, shaped.terminated, shaped.truncated
+        if self.copy:
+            return results[0].copy(), results[1].copy(), results[2].copy(), results[3].copy(), info
+        return *results, info
 
     def snapshot(self) -> list[Any]:
         """A `State` per world, from which `restore` continues exactly."""
@@ -203,14 +174,14 @@ class VectorEnv:
             )
         self._actions[:] = actions
         world = self.batch.world
-        (wrong,) = self._gather(world, 1)
-        if wrong >= 0:
-            index, slot = divmod(wrong, self.slots)
-            raise TerrariumError(
-                f"actions[{index}, {slot}] is {actions[index, slot]}. Actions go from 0 to "
-                f"{len(self.action_names) - 1}."
-            )
-        return self._chosen[: len(world.agents)]
+        for wrong in self._gather(world, self.worlds):
+            if wrong >= 0:
+                index, slot = divmod(wrong, self.slots)
+                raise TerrariumError(
+                    f"actions[{index}, {slot}] is {actions[index, slot]}. Actions go from 0 to "
+                    f"{len(self.action_names) - 1}."
+                )
+        return self._chosen[: world.agents.length]
 
     def _last_look(self, done: Array) -> dict[str, Array]:
         """The observations and masks of the worlds that are about to reset; zero for the others."""
@@ -255,105 +226,29 @@ class VectorEnv:
             self._shaped_observations = self._view(self._observations)
             self._shaped_masks = self._view(self._masks)
             self.batch.senses.place(self._observations, self._masks, self._rows)
-        if not self._assign(world, 1)[0]:
+        if not all(self._assign(world, self.worlds)):
             raise TerrariumError(
                 f"A world has more agents than the {self.slots} slots. Pass a larger `slots`."
             )
         self._seated_version = world.agents.version
 
-    def _desk(self, world: World) -> tuple[_Desk]:
+    def _desk(self, world: World) -> tuple[Desk]:
         columns = world.agents.starts, *world.agents.stored(ID, Team, Reward, Turn, SLOT)
         buffers = self._controlled, self._actions.ravel(), self._chosen, self._rows, self._done
         sizes = self.slots, len(self.action_names), self.scenario.ticks
-        return (_Desk._make((*columns, world.clock, *buffers, self._slots, *sizes)),)
+        return (Desk._make((*columns, world.clock, *buffers, self._slots, *sizes)),)
 
     def _view(self, buffer: Array) -> Array:
         return buffer[: self._total].reshape(self.worlds, self.slots, buffer.shape[1])
 
-    def _keep(self, array: Array) -> Array:
-        return array.copy() if self.copy else array
-
     def _info(self) -> dict[str, Any]:
-        keep, shaped = self._keep, self._shaped
-        return {
-            "alive": keep(shaped.alive),
-            "action_mask": keep(self._shaped_masks),
-            "agent_id": keep(shaped.agent_id),
-            "group": keep(shaped.group),
-            "group_reward": keep(shaped.group_reward),
-            "done": keep(self._done),
+        shaped = self._shaped
+        info = {
+            "alive": shaped.alive,
+            "action_mask": self._shaped_masks,
+            "agent_id": shaped.agent_id,
+            "group": shaped.group,
+            "group_reward": shaped.group_reward,
+            "done": self._done,
         }
-
-
-@lean_kernel
-def _gather(_: int, __: int, desk: _Desk) -> int:
-    """From slots' actions to agents'. Returns a slot whose action is out of range, or -1."""
-    for row in range(unsigned(desk.starts[-1])):
-        slot = desk.held[row]
-        desk.chosen[row] = action = UNDECIDED if slot < 0 else desk.actions[unsigned32(slot)]
-        if slot >= 0 and not 0 <= action < desk.action_count:
-            return int(slot)
-    return -1
-
-
-@lean_kernel
-def _assign(_: int, __: int, desk: _Desk) -> bool:
-    """Seat the agents. Returns False if a world has run out of slots."""
-    slots, beyond = desk.slots, len(desk.actions)
-    for world in range(len(desk.clock)):
-        free, stop = world * desk.width, (world + 1) * desk.width
-        for row in range(unsigned(desk.starts[world]), unsigned(desk.starts[world + 1])):
-            group = desk.team[row].group
-            if desk.held[row] < 0 and desk.controlled[group]:
-                while free < stop and (
-                    slots.alive[free] or (slots.terminated[free] and not desk.done[world])
-                ):
-                    free += 1
-                if free == stop:
-                    return False
-                desk.held[row] = free
-            if desk.held[row] < 0:
-                desk.rows[row] = beyond + signed(row)
-            else:
-                slot = desk.rows[row] = unsigned32(desk.held[row])
-                slots.alive[slot], slots.agent_id[slot] = True, desk.ids[row]
-                slots.group[slot] = group
-    return True
-
-
-@lean_kernel
-def _report(_: int, __: int, desk: _Desk) -> bool:
-    """Report the living. Returns whether any world's episode is over."""
-    slots, any_done = desk.slots, False
-    for slot in range(unsigned(len(desk.actions))):
-        slots.reward[slot] = slots.group_reward[slot] = 0
-        slots.terminated[slot] = slots.truncated[slot] = False
-    for world in range(len(desk.clock)):
-        ending = desk.clock[world].ending
-        if ending == Ending.RUNNING.value and desk.clock[world].tick >= desk.ticks:
-            ending = Ending.TRUNCATED.value
-        anyone = False
-        for row in range(unsigned(desk.starts[world]), unsigned(desk.starts[world + 1])):
-            if desk.held[row] < 0:
-                anyone |= desk.controlled[desk.team[row].group]
-                continue
-            anyone, slot, earned = True, unsigned32(desk.held[row]), desk.reward[row]
-            slots.reward[slot], slots.group_reward[slot] = earned.own, earned.group
-            if own := desk.turn[row].ending or ending:
-                slots.terminated[slot] = own == Ending.TERMINATED.value
-                slots.truncated[slot] = own == Ending.TRUNCATED.value
-        desk.done[world] = ending != Ending.RUNNING.value or not anyone
-        any_done |= desk.done[world]
-    return any_done
-
-
-@lean_kernel
-def _report_deaths(
-    slots: _Slots, observations: Array, masks: Array, held: Array, reward: Array
-) -> None:
-    for row, slot in enumerate(held):
-        if slot >= 0:
-            slots.reward[slot], slots.group_reward[slot] = reward[row].own, reward[row].group
-            slots.terminated[slot], slots.alive[slot] = True, False
-            slots.agent_id[slot] = slots.group[slot] = 0
-            observations[slot], masks[slot] = 0, False
+        return {name: array.copy() for name, array in info.items()} if self.copy else info

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from ..components import Food, Genome, Parents, Position, Sight, Team
-from ..engine.arrays import Array, unsigned, unsigned32
+from ..engine.arrays import Array, signed, unsigned, unsigned32
 from ..engine.events import write_event
 from ..engine.history import EVENT
 from ..engine.jit import lean_kernel
@@ -119,12 +119,6 @@ def _free_place(
 
 
 @lean_kernel
-def _is_due(item: Any, tick: int) -> bool:
-    # As unsigned, a negative tick is never reached.
-    return bool((not item.standing) & (unsigned32(item.returns_at) <= unsigned32(tick)))
-
-
-@lean_kernel
 def _return_food(
     first: int,
     stop: int,
@@ -141,21 +135,19 @@ def _return_food(
     """Returns the span of `events` that it filled."""
     returned = starts[first]
     for world in range(first, stop):
-        now, due = clock[world], False
+        now = clock[world]
         for row in range(unsigned(starts[world]), unsigned(starts[world + 1])):
-            due |= _is_due(food[row], now.tick)
-        for row in range(starts[world], starts[world + 1] if due else 0):
             item = food[row]
-            if _is_due(item, now.tick):
-                place = _free_place(index, ground, grid, world, now, ids[row])
-                if place < 0:
-                    break  # the rest wait for room too
-                here = position[row]
-                here.y, here.x = divmod(place, grid.width)
-                item.standing = True
-                set_holder(index, grid, world, here.x, here.y, row - starts[world] + 1)
-                write_event(
-                    events[returned], world, Event.FOOD_RETURNED.value, ids[row], 0, here, 0
-                )
-                returned += 1
+            # As unsigned, a negative tick is never reached.
+            if item.standing | (unsigned32(item.returns_at) > unsigned32(now.tick)):
+                continue
+            place = _free_place(index, ground, grid, world, now, ids[row])
+            if place < 0:
+                break  # the rest wait for room too
+            here = position[row]
+            here.y, here.x = divmod(place, grid.width)
+            item.standing = True
+            set_holder(index, grid, world, here.x, here.y, signed(row) - starts[world] + 1)
+            write_event(events[returned], world, Event.FOOD_RETURNED.value, ids[row], 0, here, 0)
+            returned += 1
     return starts[first], returned

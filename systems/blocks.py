@@ -6,13 +6,15 @@ import numpy as np
 
 from ..engine.arrays import Array, signed, unsigned, unsigned32
 from ..engine.jit import lean_kernel
-from ..engine.simd import LANES, choose, copy_four, copy_lanes, on_stack, store_bits
+from ..engine.simd import LANES, LOOK_AHEAD, choose, copy_run, on_stack, prefetch, store_bits
 from .daylight import Daylight, tell_time
 from .grid import LAST_ADJACENT, OWN_CELL, SLOT_ROOM, SQUAD, View
 from .movement import can_pay
 from .neighbours import People
 from .rules import CAN_ATTACK, CAN_DRINK, CAN_EAT, CAN_GIVE, CAN_MATE, MOVES
 from .survey import Maps, Survey, look_around, shorten
+
+CACHED_FLOATS = 2**20  # observations beyond this many are seldom still in the cache a tick later
 
 
 class Offsets(NamedTuple):
@@ -82,16 +84,21 @@ def _write_one_hot(out: Array, at: int, hot: int, count: int) -> None:
 
 @lean_kernel
 def _write_copy(out: Array, at: int, source: Array, start: int, count: int) -> None:
-    while count > LANES:
-        copy_lanes(out, at, source, start, LANES)
-        at, start, count = at + LANES, start + LANES, count - LANES
-    copy_lanes(out, at, source, start, count)
+    if count < 8:
+        for index in range(count):
+            copy_run(out, at + index, source, start + index, 1)
+        return
+    while count > 16:
+        copy_run(out, at, source, start, 8)
+        at, start, count = at + 8, start + 8, count - 8
+    copy_run(out, at, source, start, 8)
+    copy_run(out, at + count - 8, source, start + count - 8, 8)  # the two may overlap
 
 
 @lean_kernel
 def _write_slots(out: Array, at: int, ranks: Any, member: int, view: View) -> None:
     for slot in range(len(view.nearest)):
-        copy_four(out, at + 4 * slot, view.slots, 4 * ranks[slot * SQUAD + member])
+        copy_run(out, at + 4 * slot, view.slots, 4 * ranks[slot * SQUAD + member], 4)
 
 
 @lean_kernel
@@ -146,7 +153,7 @@ def _write_agent(
     if at.rough >= 0:
         _write_bits(out, base + at.rough, survey.rough[member], len(laws.side) ** 2)
     if at.emotions >= 0:
-        copy_lanes(out, base + at.emotions, bodies.emotions, 5 * signed(row), 5)
+        copy_run(out, base + at.emotions, bodies.emotions, 5 * signed(row), 5)
     if at.social >= 0:
         _write_bits(out, base + at.social, survey.ties[member], 4 * len(view.nearest))
     if at.affordances >= 0:
@@ -159,6 +166,13 @@ def _write_agent(
     situations = laws.masks.shape[1]
     situation = bodies.team[row].group * situations + (can >> CAN_EAT & situations - 1)
     _write_copy(pages.masks, page * actions, laws.masks, situation * actions, actions)
+
+
+@lean_kernel
+def _expect_page(pages: Pages, row: int) -> None:
+    floats = pages.observations.shape[1]
+    for index in range(0, floats, LANES):
+        prefetch(pages.observations, pages.rows[row] * floats + index)
 
 
 @lean_kernel
@@ -195,5 +209,7 @@ def perceive(
         look_around(survey, first, size, bodies.worlds, bodies.position, people, maps)
         for member in range(size):
             row = unsigned(first + member)
+            if pages.observations.size > CACHED_FLOATS:
+                _expect_page(pages, min(first + member + LOOK_AHEAD, stop - 1))
             _write_agent(pages, at, survey, member, row, bodies, laws, maps.sight)
         first += size

@@ -16,8 +16,9 @@ class Landmarks(NamedTuple):
     holders: Array  # per cell: 1 + the row, counted from the world's first, of the one there; or 0
 
 
-def make_landmarks(grid: Grid, worlds: int) -> Landmarks:
-    return Landmarks(make_bitmap(grid, worlds), np.zeros(worlds * grid.area, np.int32))
+def make_landmarks(grid: Grid, worlds: int, *, with_holders: bool) -> Landmarks:
+    cells = worlds * grid.area if with_holders else 0
+    return Landmarks(make_bitmap(grid, worlds), np.zeros(cells, np.int32))
 
 
 @lean_kernel
@@ -54,7 +55,8 @@ def index_landmarks(
                 word, bit = word_at(grid, 0, x, y), bit_at(grid, x)
                 stacked |= (fresh[word] & bit) != 0
                 fresh[word] |= bit
-                landmarks.holders[cell_at(grid, world, x, y)] = row - starts[world] + 1
+                if len(landmarks.holders):
+                    landmarks.holders[cell_at(grid, world, x, y)] = row - starts[world] + 1
         changed[world] |= _adopt(landmarks, grid, world, fresh)
     return stacked
 
@@ -65,7 +67,7 @@ def _adopt(landmarks: Landmarks, grid: Grid, world: int, fresh: Array) -> bool:
     for word in range(len(fresh)):
         differences |= bitmap[word] ^ fresh[word]
         gone, bitmap[word] = signed(bitmap[word] & ~fresh[word]), fresh[word]
-        while gone:
+        while gone and len(landmarks.holders):
             strip, y = divmod(word, grid.rows)
             x = strip * STRIP + trailing_zeros(gone)
             landmarks.holders[world * grid.area + y * grid.pitch + x] = 0

@@ -58,7 +58,8 @@ def can_pay(need: float, cost: float) -> bool:
 
 @lean_kernel
 def step_cost(ground: int, costs: Any) -> float:
-    return float(choose(ground & ROUGH != 0, costs.rough_cost, costs.land_cost))
+    rough = (ground & ROUGH) // ROUGH
+    return float(costs.land_cost * (1 - rough) + costs.rough_cost * rough)
 
 
 @lean_kernel
@@ -85,5 +86,5 @@ def _move(
         wants = step.is_move & (not turn[row].handled)
         goes = wants & (blocked[word] & bit == 0) & can_pay(energy, cost)
         here.x, here.y = choose(goes, x, here.x), choose(goes, y, here.y)
-        needs[row].energy = clamped(choose(goes, energy - cost, energy))
+        needs[row].energy = clamped(energy - cost * goes)
         action[row].failed |= wants & (not goes)

@@ -40,9 +40,18 @@ class Policies:
         self.by_group[group], self.mods[group] = policy, mod
 
     def rows_of(self, group: int) -> Array | slice:
+        """A group's agent rows: a slice where they lie together, so that indexing does not copy."""
         if len(self.by_group) == 1:
             return slice(None)
-        return np.flatnonzero(self._world.agents.raw[Team]["group"] == group)
+        agents = self._world.agents
+        if self._version != agents.version or Team in agents.lent:
+            groups = agents.raw[Team]["group"]
+            self._rows = [(groups == each).nonzero()[0] for each in range(len(self.by_group))]
+            self._version = agents.version
+        rows = self._rows[group]
+        if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
+            return slice(rows[0], rows[-1] + 1)
+        return rows
 
     def percepts(self, group: int, rows: Array | slice) -> Percepts:
         """The input of a group's policy for these agent rows. Its memory is a copy."""
