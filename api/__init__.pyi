@@ -66,7 +66,7 @@ from .systems.mods.evolution.breeder import Breeder as Breeder
 from .systems.mods.groups import AgentGroup as AgentGroup
 from .systems.mods.groups import reward_groups as reward_groups
 from .systems.mods.inventory import Inventory as Inventory
-from .systems.mods.predator_prey.chase import Runner as Runner
+from .systems.mods.predator_prey.herd import Runner as Runner
 from .systems.mods.signals import Signal as Signal
 from .systems.policy.base import Interface as Interface
 from .systems.policy.base import Percepts as Percepts

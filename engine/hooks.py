@@ -43,7 +43,8 @@ class Hook:
             return result
         try:
             result = self.function(world, *arguments, **keywords)
-            world.settle()
+            if world.unsettled or world.is_lent():
+                world.settle()
         except ModError:
             raise
         except Exception as error:

@@ -118,7 +118,9 @@ def _shifted(builder: Any, strips: list[Any], cells: Any) -> Any:
     while len(parts) > 1:
         parts += parts[-1:] * (len(parts) % 2)
         both = list(range(2 * parts[0].type.count))
-        parts = [_shuffle(builder, *parts[at : at + 2], both) for at in range(0, len(parts), 2)]
+        parts = [
+            _shuffle(builder, *pair, both) for pair in zip(parts[::2], parts[1::2], strict=True)
+        ]
     return builder.bitcast(parts[0], ir.VectorType(ir.IntType(8), 2 * parts[0].type.count))
 
 

@@ -18,12 +18,12 @@ from .ascii_map import FOOD, SYMBOLS, AsciiMap, read_map
 from .commands import declare_commands
 from .documents import Key, flatten
 from .founding import Founding
+from .policies import check_policies
 from .reading import Reader, Unreadable, dump
 from .schema import MAX_AGENTS, MAX_GROUPS, EndSettings, GroupSettings, TopSettings, WorldSettings
 from .timeline import check_change, end_conditions, timed_changes
 from .training import TrainingSettings
 
-BUILT_IN_POLICIES = ("trained", "untrained", "external")  # those that no mod registers
 DEFAULT_GROUPS = {"settlers": {"count": 30}}
 MAX_DISC_CELLS = 10**9  # summed over the discs of a map, which bounds the time to draw them
 
@@ -74,7 +74,7 @@ def assemble(reader: Reader, mods: Sequence[ModSource]) -> Blueprint:
         for key, value in flatten(change.set):
             check_change(blueprint, reader, ("changes", index, "set"), key, value)
     _check_names(reader, ("end", "extinct"), end.extinct, groups, "group")
-    _check_policies(reader, blueprint)
+    check_policies(reader, blueprint)
     _check_leftovers(reader)
     reader.raise_problems()
     if end.fewer_than or end.extinct:
@@ -243,14 +243,6 @@ def _choose_repertoire(
         (Team, "group", (0, len(groups) - 1)),
     ):
         columns[component] = dataclasses.replace(columns[component], bounds={name: limits})
-
-
-def _check_policies(reader: Reader, blueprint: Blueprint) -> None:
-    known = [*blueprint.registry["policy"], *BUILT_IN_POLICIES]
-    for group in blueprint.groups:
-        if group.policy not in known and not group.policy.endswith(".safetensors"):
-            hint = suggest(group.policy, known)
-            reader.note(("agents", group.name, "policy"), f"there is no such policy. {hint}")
 
 
 def _check_leftovers(reader: Reader) -> None:

@@ -15,6 +15,7 @@ from ..engine.schedule import DECIDING_SYSTEM
 from ..engine.state import State
 from ..engine.world import UNDECIDED, World
 from .batch import Batch
+from .policies import EXTERNAL
 from .scenario import Scenario
 
 WHIM = 0.3  # the share of actions taken at random, so that every action is tried
@@ -94,7 +95,7 @@ def check_conformance(
 ) -> None:
     """Raises BrokenPromise at the first tick, system and column where a promise fails."""
     policy = {
-        group.name: "random" for group in scenario.blueprint.groups if group.policy == "external"
+        group.name: "random" for group in scenario.blueprint.groups if group.policy == EXTERNAL
     }
 
     def batch_of(*seeds: int) -> Batch:

@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from ..engine.blueprint import Blueprint, Group
-from ..engine.errors import TerrariumError, unknown
+from ..engine.errors import TerrariumError, suggest, unknown
 from ..systems.policy.base import Policy
 from ..systems.policy.learned import NetworkPolicy, Untrained, load_policy, notify
 from ..systems.policy.policy_file import SUFFIX, Weights
 from .documents import BUNDLED
-from .scenario import Scenario
+from .reading import Reader
+
+if TYPE_CHECKING:
+    from .scenario import Scenario
 
 EXTERNAL = "external"  # the group's actions are passed to `step`
 TRAINED, UNTRAINED = "trained", "untrained"
@@ -25,7 +29,15 @@ def policy_names(blueprint: Blueprint) -> list[str]:
     return list(dict.fromkeys([*blueprint.registry["policy"], TRAINED, UNTRAINED]))
 
 
-def choose_policies(scenario: Scenario, choice: PolicyChoice) -> dict[str, PolicySpec]:
+def check_policies(reader: Reader, blueprint: Blueprint) -> None:
+    known = [*policy_names(blueprint), EXTERNAL]
+    for group in blueprint.groups:
+        if group.policy not in known and not group.policy.endswith(SUFFIX):
+            hint = suggest(group.policy, known)
+            reader.note(("agents", group.name, "policy"), f"there is no such policy. {hint}")
+
+
+def choose_policies(scenario: "Scenario", choice: PolicyChoice) -> dict[str, PolicySpec]:
     """A spec for each group, by name."""
     specs: dict[str, PolicySpec] = {}
     for group in scenario.blueprint.groups:
@@ -40,7 +52,7 @@ def choose_policies(scenario: Scenario, choice: PolicyChoice) -> dict[str, Polic
 
 
 def make_policy(
-    spec: PolicySpec, scenario: Scenario, blueprint: Blueprint, group: str
+    spec: PolicySpec, scenario: "Scenario", blueprint: Blueprint, group: str
 ) -> Policy | None:
     """The policy for one group; None for EXTERNAL."""
     if isinstance(spec, Policy):
@@ -71,7 +83,7 @@ def policy_file(folder: Path, stem: str, team: str | None = None) -> Path:
 
 
 def _team_policy(
-    spec: str | Path, scenario: Scenario, blueprint: Blueprint, name: str
+    spec: str | Path, scenario: "Scenario", blueprint: Blueprint, name: str
 ) -> Policy | None:
     """From the shipped weights or a training folder. Teams that have none keep their own policy."""
     group = next(each for each in blueprint.groups if each.name == name)

@@ -1,18 +1,17 @@
 """A batch as fixed arrays [worlds, slots, …] that resets itself: the interface for training."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..components import Reward, Team, Turn
-from ..engine.arrays import Array, signed, unsigned, unsigned32
+from ..engine.arrays import Array
 from ..engine.errors import TerrariumError
-from ..engine.jit import lean_kernel
 from ..engine.launch import Launch
 from ..engine.schema import Column, Storage
 from ..engine.table import ID
-from ..engine.world import UNDECIDED, Ending, World
+from ..engine.world import World
 from .batch import Batch
 from .policies import EXTERNAL, PolicySpec
 from .scenario import Scenario

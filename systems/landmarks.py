@@ -66,6 +66,7 @@ def _adopt(landmarks: Landmarks, grid: Grid, world: int, fresh: Array) -> bool:
     bitmap, differences = landmarks.bitmap[world * len(fresh) :], 0
     for word in range(len(fresh)):
         differences |= bitmap[word] ^ fresh[word]
+    for word in range(len(fresh) if differences else 0):
         gone, bitmap[word] = signed(bitmap[word] & ~fresh[word]), fresh[word]
         while gone and len(landmarks.holders):
             strip, y = divmod(word, grid.rows)

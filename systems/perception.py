@@ -119,8 +119,8 @@ def _amend_mask(world: World, action: str, amend: Hook, affordances: slice | Non
     can = (
         _per_agent(world, amend, amend(world, senses.mask_buffer[rows, code].copy()), 1)[:, 0] != 0
     )
-    permitted = world.service(Repertoire).permitted[world.agents.raw[Team]["group"], code]
-    senses.mask_buffer[rows, code] = can & permitted
+    permitted = world.service(Repertoire).permitted[:, code]
+    senses.mask_buffer[rows, code] = can & permitted.take(world.agents.raw[Team]["group"])
     if affordances and action in _AFFORDED_NAMES:
         senses.observation_buffer[rows, affordances.start + _AFFORDED_NAMES.index(action)] = can
 

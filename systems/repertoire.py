@@ -24,10 +24,11 @@ class Repertoire:
         for situation in range(2 ** len(MASKABLE)):
             impossible = [verb for bit, verb in enumerate(MASKABLE) if not situation >> bit & 1]
             self.masks[:, situation] &= ~np.isin(verbs, [*impossible, Verb.MATE])
-        # (group, span) for each block that a group goes without
-        self.blind_spots = [
-            (index, span)
+        # [group, start, stop] of each block that a group goes without
+        spots = [
+            (index, span.start, span.stop)
             for index, group in enumerate(groups)
             for name, span in blueprint.layout().items()
             if name not in group.blocks
         ]
+        self.blind_spots = np.array(spots, np.int64).reshape(-1, 3)

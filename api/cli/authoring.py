@@ -20,6 +20,7 @@ from .common import (
     app,
     load_scenario,
     progress,
+    quoted,
     show,
     show_json,
     show_table,
@@ -68,10 +69,8 @@ def new(
     starter = files("terrarium.scenarios") / f"starter{suffix}.template"
     with replacing(path) as draft:
         draft.write_bytes(starter.read_bytes())
-    target = f'"{path}"' if " " in str(path) else path
-    show(
-        f"Wrote {path}. Run it with: terrarium run {'survival --mod ' * (suffix == '.py')}{target}"
-    )
+    command = "terrarium run survival --mod" if suffix == ".py" else "terrarium run"
+    show(f"Wrote {path}. Run it with: {command} {quoted(path)}")
 
 
 @app.command("check")
@@ -151,7 +150,7 @@ def _entries(kind: Listing, scenario: "Scenario") -> dict[str, str]:
     from ..engine.mod_source import built_in_mods, installed_mods
     from ..engine.schema import Storage
     from ..scenarios.documents import bundled_names, read_chain
-    from ..scenarios.policies import policy_names
+    from ..scenarios.policies import TRAINED, UNTRAINED, policy_names
     from ..scenarios.scenario import MODS_PACKAGE
 
     blueprint = scenario.blueprint
@@ -165,8 +164,8 @@ def _entries(kind: Listing, scenario: "Scenario") -> dict[str, str]:
         case Listing.POLICIES:
             makers = blueprint.registry["policy"]
             learned = {
-                "trained": "The network that ships for the scenario.",
-                "untrained": "The network at a seeded random start.",
+                TRAINED: "The network that ships for the scenario.",
+                UNTRAINED: "The network at a seeded random start.",
             }
             return {n: learned.get(n) or _summary(makers.get(n)) for n in policy_names(blueprint)}
         case Listing.SYSTEMS:

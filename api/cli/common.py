@@ -1,6 +1,8 @@
 """The options and the ways of printing that the commands share."""
 
 import json
+import os
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -107,6 +109,11 @@ def parse_seeds(text: str) -> list[int]:
     if len(set(seeds)) < len(seeds):
         raise TerrariumError(f"--seeds {text}: a seed is listed twice.")
     return seeds
+
+
+def quoted(word: object) -> str:
+    """As one word of a command that the user may copy into this system's shell."""
+    return f'"{word}"' if os.name == "nt" else shlex.quote(str(word))
 
 
 def say(message: str) -> None:

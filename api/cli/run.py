@@ -22,6 +22,7 @@ from .common import (
     load_scenario,
     parse_policies,
     progress,
+    quoted,
     say,
     show,
     show_json,
@@ -104,11 +105,6 @@ def outcome_rows(result: dict[str, Any]) -> list[tuple[str, str]]:
         ("Agent-steps", f"{result['agent_steps']:,}"),
         ("State hash", result["state_hash"]),
     ]
-
-
-def quoted(path: Path) -> str:
-    """As it would be typed in any shell."""
-    return f'"{path}"' if " " in str(path) else str(path)
 
 
 @contextmanager

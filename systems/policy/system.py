@@ -22,6 +22,8 @@ class Policies:
         self._world = world
         self.by_group: list[Policy | None] = [None] * len(world.blueprint.groups)
         self.mods = [""] * len(self.by_group)  # the mod behind each, where there is one
+        self._rows: list[Array] = []  # of each group, at the table's `_version`
+        self._version = -1
 
     def assign(self, group: int, policy: Policy | None, mod: str = "") -> None:
         """Give a group a policy, with its memory cleared."""
@@ -62,8 +64,7 @@ class Policies:
             memory = agents.raw[_memory_key(group)]["values"][rows].copy()
         else:
             memory = np.empty((len(ids), 0), np.float32)
-        seen = senses.selection if isinstance(rows, slice) else senses.rows[rows]
-        observations, masks = senses.observation_buffer[seen], senses.mask_buffer[seen]
+        observations, masks = senses.of(rows)
         return Percepts(observations, masks, memory, ids, agents.world[rows], world)
 
 
@@ -76,9 +77,9 @@ class Deciding(System):
             if policy is None:
                 continue
             rows = policies.rows_of(group)
-            percepts = policies.percepts(group, rows)
-            if len(percepts.ids) == 0:
+            if len(world.agents.ids[rows]) == 0:
                 continue
+            percepts = policies.percepts(group, rows)
             try:
                 world.choices[rows] = _actions(policy, percepts)
             except Exception as error:

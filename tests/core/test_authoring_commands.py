@@ -5,6 +5,7 @@ import io
 import json
 import re
 import shlex
+import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -46,6 +47,17 @@ def test_starters_run_as_they_are_and_are_not_overwritten(terminal):
     Path("cold.py").write_text("mine")
     assert "--force" in terminal("terrarium new cold.py")[1]
     assert Path("cold.py").read_text() == "mine"
+
+
+def test_a_suggested_command_keeps_a_file_name_as_one_word(terminal):
+    name = "my $(isle); 'a'.toml"
+    suggestion = terminal(f"terrarium new {shlex.quote(name)}")[1].partition("with: ")[2]
+    echoed = subprocess.run(
+        ["sh", "-c", suggestion.replace("terrarium run", "printf %s,")],
+        capture_output=True,
+        text=True,
+    )
+    assert echoed.stdout == f"{name},"
 
 
 def test_check_draws_the_map_it_was_given(terminal):
