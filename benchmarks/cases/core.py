@@ -1,65 +1,23 @@
 """Stepping: `vector_env`, `Simulation`, large and crowded worlds, mods, and start-up."""
 
-import itertools
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import terrarium
-from terrarium.scenarios.documents import bundled_names
 
 from ..harness import Figure, case, command_seconds, peak_megabytes, rate
+from ..workloads import UNIT, runner, scaled, stepper
 
-UNIT = "agent-steps/s"
 SEASONS = Path(__file__).parents[2] / "examples" / "mods" / "seasons.py"
 
 
 def scaled_survival(side: int, agents: int) -> dict[str, Any]:
-    """Overrides for a larger map with the lakes, rough ground and food per cell of `survival`."""
-    scale = side * side / 64**2
-    counts = {"world.lakes.count": 5, "world.rough.count": 6, "food.count": 60}
-    sized = {"world.size": [side, side], "agents.settlers.count": agents}
-    return sized | {key: round(count * scale) for key, count in counts.items()}
-
-
-def stepper(env: Any, actions: Any = None, steps: int = 100) -> Callable[[], int]:
-    """Steps with pre-drawn actions, by default random, and counts the living agents."""
-    if actions is None:
-        shape = (min(256, 10**7 // (env.worlds * env.slots)), env.worlds, env.slots)
-        actions = np.random.default_rng(0).integers(0, len(env.action_names), shape)
-    rows, agents = itertools.cycle(actions), env.batch.world.agents
-    env.reset(seed=0)
-
-    def chunk() -> int:
-        count = 0
-        for row in itertools.islice(rows, steps):
-            count += len(agents)
-            env.step(row)
-        return count
-
-    return chunk
-
-
-def runner(batch: Any, steps: int = 100) -> Callable[[], int]:
-    """Steps a `Simulation` or a `Batch` under its policies, starting again when time is up."""
-    world = batch.world
-    seeds = itertools.count(world.count)
-
-    def chunk() -> int:
-        count = 0
-        for _ in range(steps):
-            count += len(world.agents)
-            batch.step()
-        ended = np.flatnonzero(getattr(batch, "batch", batch).endings())
-        if len(ended):
-            getattr(batch, "batch", batch).reset(ended, itertools.islice(seeds, len(ended)))
-        return count
-
-    return chunk
+    return scaled("survival", side, agents)
 
 
 def foragers_actions(worlds: int) -> Any:
@@ -103,7 +61,7 @@ def two_threads() -> Iterator[Figure]:
 @case
 def one_world() -> Iterator[Figure]:
     yield Figure("`Simulation`, `forager`", rate(runner(terrarium.Simulation())), UNIT, goal=7e5)
-    env = terrarium.vector_env("survival", copy=False, overrides=scaled_survival(1496, 16_384))
+    env = terrarium.vector_env("survival", copy=False, overrides=scaled("survival", 1496, 16_384))
     yield Figure(
         "16,384 agents in one world", rate(stepper(env, steps=20), 0.4), UNIT, "snake-16k", 2
     )
@@ -114,7 +72,7 @@ def stacked() -> Iterator[Figure]:
     heap = {"agents.settlers.count": 10_000, "world.stack_agents": True}
     dense, sparse = (
         rate(runner(terrarium.Simulation(overrides=overrides), 10), 0.25)
-        for overrides in (heap, scaled_survival(1168, 10_000))
+        for overrides in (heap, scaled("survival", 1168, 10_000))
     )
     yield Figure(
         "10,000 agents stacked on 64 × 64", dense / sparse, "× the sparse rate", goal=1 / 3
@@ -125,7 +83,7 @@ def stacked() -> Iterator[Figure]:
 def a_million() -> Iterator[Figure]:
     terrarium.Simulation().run(2)  # compile, if need be
     start = time.perf_counter()
-    sim = terrarium.Simulation(overrides=scaled_survival(4096, 1_000_000))
+    sim = terrarium.Simulation(overrides=scaled("survival", 4096, 1_000_000))
     sim.step()
     name = "1,000,000 agents on 4,096 × 4,096"
     yield Figure(f"{name}: start", time.perf_counter() - start, "s", goal=15, lower_is_better=True)
@@ -150,19 +108,6 @@ def mod_cost() -> Iterator[Figure]:
     yield Figure(
         "A NumPy mod on every agent of 64 worlds", lost, "% of speed", goal=15, lower_is_better=True
     )
-
-
-@case
-def every_scenario() -> Iterator[Figure]:
-    for name in bundled_names():
-        yield Figure(
-            f"{name}: `Simulation`", rate(runner(terrarium.Simulation(name), 20), 0.3), UNIT
-        )
-        for worlds in (7, 300):
-            env = terrarium.vector_env(name, worlds=worlds, copy=False)
-            yield Figure(
-                f"{name}: `vector_env`, {worlds} worlds", rate(stepper(env, steps=10), 0.3), UNIT
-            )
 
 
 @case
