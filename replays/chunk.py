@@ -1,6 +1,7 @@
 """Decodes a chunk, as far as is asked, and checks everything that it hands out."""
 
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -8,10 +9,13 @@ from ..engine.arrays import Array
 from ..engine.history import Step
 from ..engine.state import State
 from .container import require
-from .header import Layout, check_columns
+from .header import LAYERS, SINGLETONS, Layout, check_columns
 from .sections import Sections, ascending, numbers, records
 from .steps import MAX_ID, MAX_SLOTS, Steps
 from .track import MAX_CUED_WORDS, MAX_CUES, Slots, Track
+
+READ_AHEAD_BYTES = 2**21  # of decoded frames
+_LONGEST_STRIDE = 16  # frames; a caller that skips more gets only those that it asks for
 
 
 class Chunk:
@@ -22,38 +26,37 @@ class Chunk:
         sections = Sections(content)
         self.steps = Steps(sections, layout, first, frames)
         self._slots: dict[str, Slots] = {}
-        self._tables: dict[str, dict[str, Track]] = {}
-        for kind, columns in layout.tables.items():
-            slots = self._slots[kind] = self._read_slots(sections, cued=kind == "agent")
-            self._tables[kind] = _tracks(sections, slots, columns)
-        cells = Slots(frames, layout.width * layout.height)
-        self._layers = _tracks(sections, cells, layout.layers)
-        self._singletons = _tracks(sections, Slots(frames, 1), layout.singletons)
+        self._tracks: dict[str, dict[str, Track]] = {}
+        for group, types in layout.arrays.items():
+            if group in layout.tables:
+                slots = self._read_slots(sections, cued=group == "agent")
+            else:
+                slots = Slots(frames, layout.width * layout.height if group == LAYERS else 1)
+            self._slots[group] = slots
+            self._tracks[group] = {name: Track(sections, slots, types[name]) for name in types}
         sections.finish()
-        words = sum(track.cued_words for track in self._tables["agent"].values())
+        words = sum(track.cued_words for track in self._tracks["agent"].values())
         cued = (frames - 1) * self._slots["agent"].count * words
         require(cued <= MAX_CUED_WORDS, "a chunk holds too many agents and ticks")
-        self.size = 2 * len(content) + 40 * frames * self._slots["agent"].count  # once decoded
+        self.size = 3 * len(content) + 12 * frames * self._slots["agent"].count  # once decoded
+        self._decoded, self._reads = range(0), 0  # some frames, and how often they were asked for
+        self._columns: dict[str, dict[str, _Column]] = {}
 
     def state(self, tick: int) -> State:
-        frame, layout = tick - self.first, self.layout
-        state = State(
-            {kind: self._table(kind, frame) for kind in self._tables},
-            {
-                name: track.at(frame, slice(None)).reshape(layout.height, layout.width)
-                for name, track in self._layers.items()
-            },
-            {name: track.at(frame, slice(None)) for name, track in self._singletons.items()},
-        )
-        require(state.tick == tick, f"the clock is wrong at tick {tick}")
-        return state
+        at, shape = self._reach(tick - self.first), (self.layout.height, self.layout.width)
+        groups = {
+            group: {name: column.at(at) for name, column in columns.items()}
+            for group, columns in self._columns.items()
+        }
+        layers = {name: cells.reshape(shape) for name, cells in groups.pop(LAYERS).items()}
+        singletons = groups.pop(SINGLETONS)
+        return State(groups, layers, singletons)
 
     def step_to(self, tick: int) -> Step:
-        frame, slots = tick - self.first, self._slots["agent"]
-        rows = slots.present(frame)
-        ids = slots.ids[rows].copy()
-        actions = self._tables["agent"]["Action"].at(frame, rows)["code"].astype(np.int64)
-        return self.steps.step(frame, ids, actions)
+        at = self._reach(tick - self.first)
+        agents = self._columns["agent"]
+        actions = agents["Action"].at(at)["code"].astype(np.int64)
+        return self.steps.step(tick - self.first, agents["id"].at(at), actions)
 
     def history(self, kind: str, entity: int) -> dict[str, Array] | None:
         """An entity's columns in each frame of its life; None if it is not in this chunk."""
@@ -63,7 +66,7 @@ class Chunk:
             return None
         life = slots.life(found[0])
         ticks = self.first + np.arange(life.start, life.stop)
-        columns = {name: track.of_slot(found[0]) for name, track in self._tables[kind].items()}
+        columns = {name: track.of_slot(found[0]) for name, track in self._tracks[kind].items()}
         check_columns(self.layout, kind, columns)
         return {"tick": ticks, "id": slots.ids[found].repeat(len(ticks)), **columns}
 
@@ -75,18 +78,99 @@ class Chunk:
         require(len(before) == len(after) == len(ids), "its lives are incomplete")
         require(ids[:1].all() and (before + after < self.frames).all(), "a life is impossible")
         if before.any() or after.any():
-            slots.lives = before, self.frames - after
+            slots.lives = before.astype(np.int16), (self.frames - after).astype(np.int16)
         if cued:
             require(self.frames * len(ids) <= MAX_CUES, "a chunk holds too many agents and ticks")
             slots.cues = records(sections.take(), self.frames, len(ids), "cues")
         return slots
 
-    def _table(self, kind: str, frame: int) -> dict[str, Array]:
-        rows = self._slots[kind].present(frame)
-        columns = {name: track.at(frame, rows) for name, track in self._tables[kind].items()}
-        check_columns(self.layout, kind, columns)
-        return {"id": self._slots[kind].ids[rows].copy(), **columns}
+    def _reach(self, frame: int) -> int:
+        """Decode a frame, unless that has been done; returns its place among those decoded."""
+        if frame not in self._decoded:
+            frames, self._reads = self._worth_decoding(frame), 0
+            columns = {group: self._decode(group, frames) for group in self._tracks}
+            ticks = columns[SINGLETONS]["Clock"].whole()["tick"]
+            right = np.array_equal(ticks - self.first, frames)
+            require(right, f"the clock is wrong at or near tick {self.first + frame}")
+            self._decoded, self._columns = frames, columns
+        self._reads += 1
+        return frame - self._decoded.start
+
+    def _worth_decoding(self, frame: int) -> range:
+        """More than one frame for a caller that has been reading on, forwards or backwards."""
+        last = self._decoded
+        forwards = frame >= last.stop
+        stride = frame - last.stop + 1 if forwards else last.start - frame
+        count = min(4 * self._reads * stride, self._most_frames)
+        if stride > _LONGEST_STRIDE or count < 4 * stride:
+            return range(frame, frame + 1)
+        start = frame - 1 if forwards else frame + 2 - count  # callers often look one back
+        return range(max(start, 0), min(start + count, self.frames))
+
+    @cached_property
+    def _most_frames(self) -> int:
+        """To decode at once."""
+        frame_bytes = sum(
+            track.slots.count * (track.dtype.itemsize + 8)
+            for tracks in self._tracks.values()
+            for track in tracks.values()
+            if not track.constant or track.slots.lives
+        )
+        return READ_AHEAD_BYTES // max(frame_bytes, 1)
+
+    def _decode(self, group: str, frames: range) -> dict[str, "_Column"]:
+        slots, tracks = self._slots[group], self._tracks[group]
+        if self._columns and not slots.lives and all(each.constant for each in tracks.values()):
+            return self._columns[group]
+        values = {name: (track.dtype, track.during(frames)) for name, track in tracks.items()}
+        if group in self.layout.tables:
+            values = {"id": (slots.ids.dtype, slots.ids.view(np.uint8).reshape(1, -1, 4)), **values}
+        present = _Presence.of(slots, frames)
+        columns = {
+            name: _Column.of(dtype, records, present) for name, (dtype, records) in values.items()
+        }
+        if group in self.layout.tables:
+            check_columns(self.layout, group, {name: columns[name].whole() for name in tracks})
+        return columns
 
 
-def _tracks(sections: Sections, slots: Slots, types: dict[str, np.dtype[Any]]) -> dict[str, Track]:
-    return {name: Track(sections, slots, dtype) for name, dtype in types.items()}
+class _Presence(NamedTuple):
+    """Which slots are there in some frames."""
+
+    starts: list[int]  # how many rows come before each frame's, and how many there are in all
+    cells: Array | None  # each row's frame × slots + slot; None if all are there
+    slots: Array | None  # each row's slot, likewise
+
+    @classmethod
+    def of(cls, slots: Slots, frames: range) -> Self:
+        present = slots.present(frames)
+        if present is None:
+            return cls([frame * slots.count for frame in range(len(frames) + 1)], None, None)
+        cells, starts = np.flatnonzero(present), [0, *present.sum(axis=1).cumsum().tolist()]
+        return cls(starts, cells, cells % slots.count)
+
+
+class _Column(NamedTuple):
+    """One array of the state in some frames."""
+
+    dtype: np.dtype[Any]
+    rows: Array  # uint8 [rows, bytes in a record]
+    starts: list[int] | None  # of each frame's rows, and their end; None if each has them all
+
+    @classmethod
+    def of(cls, dtype: np.dtype[Any], records: Array, present: _Presence) -> Self:
+        """From what `Track.during` gives."""
+        frames, slots, width = records.shape
+        rows = records.reshape(frames * slots, width)
+        if present.cells is None or present.slots is None:
+            return cls(dtype, rows, present.starts if frames > 1 else None)
+        chosen = present.cells if frames > 1 else present.slots
+        return cls(dtype, rows.take(chosen, axis=0), present.starts)
+
+    def at(self, frame: int) -> Array:
+        dtype, rows, starts = self
+        rows = rows if starts is None else rows[starts[frame] : starts[frame + 1]]
+        return np.ndarray(len(rows), dtype, rows.copy())
+
+    def whole(self) -> Array:
+        return np.ndarray(len(self.rows), self.dtype, self.rows)

@@ -13,9 +13,9 @@ from ..engine.history import EVENT, Step
 from ..systems.rules import MOVES, Verb
 from . import changes
 from .changes import CROWDED, NO_FIT, ODD_STEP, REGROUPED
-from .header import Layout
+from .header import LAYERS, SINGLETONS, Layout
 from .sections import Section
-from .source import LAYERS, SINGLETONS, Source
+from .source import Source
 from .step_log import StepLog, before
 from .track import ABSOLUTE, CUED, CUES, FAMILY, MAX_CUED_WORDS, MAX_CUES, MAX_REMEMBERED, REMEMBERS
 from .track_buffers import GroupBuffers, TrackBuffers, address
@@ -133,8 +133,7 @@ class Encoder:
         self._group_of, self._source = agents["Team"]["group"], source
 
     def _allocate(self, rooms: dict[str, int]) -> None:
-        layout = self.layout
-        types = {**layout.tables, LAYERS: layout.layers, SINGLETONS: layout.singletons}
+        layout, types = self.layout, self.layout.arrays
         names = [(group, name) for group, columns in types.items() for name in columns]
         self._controls = chunks, groups, tracks = (
             np.zeros(1, changes.CHUNK),

@@ -17,6 +17,8 @@ from .container import FORMAT, Damage, require
 if TYPE_CHECKING:
     from ..scenarios.batch import Batch
 
+LAYERS, SINGLETONS = "layer", "world"  # beside the kinds of entity, as in `State.arrays`
+
 MAX_CELLS = 4096 * 4096
 MAX_RECORD_BYTES = 2**20
 MAX_ARRAYS = 4096
@@ -169,6 +171,11 @@ class Layout:
     causes: int
     death_event: int  # the code of "died", whose value is a cause
 
+    @property
+    def arrays(self) -> dict[str, dict[str, np.dtype[Any]]]:
+        """Those of each kind, then of LAYERS, then of SINGLETONS."""
+        return {**self.tables, LAYERS: self.layers, SINGLETONS: self.singletons}
+
     @classmethod
     def of(cls, schema: dict[str, Any]) -> "Layout":
         return cls(
@@ -206,10 +213,10 @@ def check_header(header: Any) -> Layout:
     )
     require({"born", "died"} <= set(schema["events"]), "it lacks births or deaths")
     layout = Layout.of(schema)
-    require(not layout.tables.keys() & {"layer", "world"}, "it has a kind with a reserved name")
+    require(not layout.tables.keys() & {LAYERS, SINGLETONS}, "it has a kind with a reserved name")
     require(layout.layers.get("terrain") == np.uint8, "it has no terrain")
-    records = {**layout.tables, "world": layout.singletons}
-    arrays = len(layout.layers) + len(records) + sum(map(len, records.values()))
+    records = layout.arrays
+    arrays = len(layout.tables) + sum(map(len, records.values()))
     require(arrays <= MAX_ARRAYS, "it declares too many components")
     require(not any("id" in columns for columns in layout.tables.values()), "`id` is a component")
     for name, fields in _REQUIRED.items():

@@ -5,7 +5,6 @@ import operator
 import weakref
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -65,9 +64,11 @@ class Replay:
         self._close = weakref.finalize(self, file.close)
         self._blocks = Blocks(file)
         self._cache: OrderedDict[Entry, Chunk] = OrderedDict()
+        self._reporting = _Reporting(self.path, self._close)
+        self._latest: Chunk | None = None
         self._last_counts: tuple[Entry, Array] | None = None
         self.complete = False  # whether the recording ran to its end
-        with self._reporting():
+        with self._reporting:
             self._check_preamble()
             content, self._body = self._blocks.content(len(PREAMBLE), Kind.HEADER)
             self.header: dict[str, Any] = unpack(content)
@@ -78,7 +79,7 @@ class Replay:
             if (index := self._blocks.index_offset()) is None:
                 self._written = scan(self._blocks, self._body, self.first_tick, self._summary_rows)
             else:
-                self.complete = True
+                self.complete = self._reporting.complete = True
                 self._written = read_index(self._blocks, index, self.first_tick)
         if not self._entries():
             raise ReplayError(f"{path} is incomplete: it ends before its first tick.")
@@ -114,7 +115,7 @@ class Replay:
         """The state at a tick, which is the caller's to keep. -1 is the last."""
         tick = operator.index(tick)
         tick = self._valid(self.ticks + 1 + tick if tick < 0 else tick, self.ticks)
-        with self._reporting():
+        with self._reporting:
             return self._chunk_at(tick).state(tick)
 
     def __iter__(self) -> Iterator[State]:
@@ -123,7 +124,7 @@ class Replay:
     def step(self, tick: int) -> Step:
         """The commands, actions and events that led from `tick` to the next."""
         tick = self._valid(operator.index(tick), self.ticks - 1)
-        with self._reporting():
+        with self._reporting:
             return self._chunk_at(tick + 1).step_to(tick + 1)
 
     def events(
@@ -144,7 +145,7 @@ class Replay:
             raise unknown("event", kind, names)
         stop = self.ticks if stop is None else stop
         found = [np.zeros(0, TIMED_EVENT)]
-        with self._reporting():
+        with self._reporting:
             for entry in self._covering(start + 1, stop + 1):
                 column = self._layout.groups + names.index(kind or names[0])
                 if kind is not None and not self._counts(entry)[:, column].any():
@@ -161,7 +162,7 @@ class Replay:
     def commands(self, start: int = 0, stop: int | None = None) -> list[Command]:
         """The outside changes made at the ticks from `start` up to, but not including, `stop`."""
         stop = self.ticks if stop is None else stop
-        with self._reporting():
+        with self._reporting:
             return [
                 command
                 for entry in self._covering(start + 1, stop + 1)
@@ -193,7 +194,7 @@ class Replay:
         stop = self.ticks + 1 if stop is None else stop
         types = {"tick": np.int64, "id": np.int32, **self._layout.tables[kind]}
         parts = [{name: np.zeros(0, dtype) for name, dtype in types.items()}]
-        with self._reporting():
+        with self._reporting:
             for entry in self._covering(start, stop):
                 if (part := self._chunk(entry).history(kind, entity)) is not None:
                     rows = slice(*np.searchsorted(part["tick"], [start, stop]))
@@ -205,7 +206,7 @@ class Replay:
     def summary(self, stride: int = 1) -> Summary:
         """The population and the number of events over the whole replay. It decodes no chunk."""
         split = self._layout.groups
-        with self._reporting():
+        with self._reporting:
             ticks = np.arange(self.first_tick, self.ticks + 1, stride)
             groups = np.zeros((len(ticks), split), np.int32)
             events = np.zeros((len(ticks), self._layout.events + 1), np.int64)
@@ -223,7 +224,7 @@ class Replay:
         """What the summary says of a tick: each group's size, and each kind of event and the
         commands of the step that led to it."""
         entry = self._covering(self._valid(tick, self.ticks), tick + 1)[0]
-        with self._reporting():
+        with self._reporting:
             counts: Array = self._counts(entry)[tick - entry.first]
         return counts
 
@@ -234,9 +235,9 @@ class Replay:
             entry = self._covering(tick, tick + 1)[0]
             twin = other._covering(tick, tick + 1)[0]
             if entry[:2] == twin[:2] and self._layout == other._layout:
-                with self._reporting():
+                with self._reporting:
                     mine = self._content(entry)
-                with other._reporting():
+                with other._reporting:
                     if mine == other._content(twin):
                         tick = entry.stop
                         continue
@@ -248,7 +249,7 @@ class Replay:
 
     def check(self) -> None:
         """Raise ReplayError if any byte of the file has changed. Playing checks what it reads."""
-        with self._reporting():
+        with self._reporting:
             end = self._body
             for entry in self._written:
                 require(entry.offset == end, "its index is wrong")
@@ -257,7 +258,7 @@ class Replay:
 
     def whole_chunks(self, last: int) -> Iterator[tuple[Entry, bytes]]:
         """For copying: the blocks, checked, of each chunk of the file that ends by tick `last`."""
-        with self._reporting():
+        with self._reporting:
             for entry in self._entries():
                 if entry.offset < 0 or entry.stop > last + 1:
                     break
@@ -308,7 +309,11 @@ class Replay:
         return cache[entry]
 
     def _chunk_at(self, tick: int) -> Chunk:
-        return self._chunk(self._covering(tick, tick + 1)[0])
+        chunk = self._latest
+        if chunk is None or not chunk.first <= tick < chunk.first + chunk.frames:
+            self._latest = None  # so that its memory can go first
+            chunk = self._latest = self._chunk(self._covering(tick, tick + 1)[0])
+        return chunk
 
     def _covering(self, start: int, stop: int) -> list[Entry]:
         """The chunks that hold the frames of a range."""
@@ -338,21 +343,27 @@ class Replay:
             "Record one with: terrarium run survival -o a.replay"
         )
 
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        if not self._close.alive:
-            raise ReplayError(f"The replay {self.path} has been closed.")
-        try:
-            yield
-        except Damage as error:
+
+class _Reporting:
+    """Around any reading, it turns what goes wrong into a ReplayError that names the file."""
+
+    def __init__(self, path: Path, closer: "weakref.finalize[Any, Any]") -> None:
+        self._path, self._closer, self.complete = path, closer, False
+
+    def __enter__(self) -> None:
+        if not self._closer.alive:
+            raise ReplayError(f"The replay {self._path} has been closed.")
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, Damage):
             cut = isinstance(error, Truncation) and not self.complete
             raise ReplayError(
-                f"{self.path} is {'incomplete' if cut else 'damaged'}: {error}. "
+                f"{self._path} is {'incomplete' if cut else 'damaged'}: {error}. "
                 "Copy or record it again."
             ) from None
-        except MemoryError:
+        if isinstance(error, MemoryError):
             raise ReplayError(
-                f"{self.path} needs more memory than this machine has free."
+                f"{self._path} needs more memory than this machine has free."
             ) from None
 
 

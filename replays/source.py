@@ -6,11 +6,11 @@ import numpy as np
 
 from ..engine.arrays import Array
 from ..engine.state import State
+from .header import LAYERS, SINGLETONS
 
 if TYPE_CHECKING:
     from ..engine.world import World
 
-LAYERS, SINGLETONS = "layer", "world"  # beside the kinds of entity, as in `State.arrays`
 _UNCHANGING = np.zeros(1, np.int64)
 
 

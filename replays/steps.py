@@ -31,34 +31,26 @@ class Steps:
 
     def step(self, frame: int, ids: Array, actions: Array) -> Step:
         """`ids` and `actions` are what the frame's state shows."""
-        tick, odd = self.first + frame - 1, _of_frame(frame, self._odd_choices)
-        if len(odd["id"]):
+        tick = self.first + frame - 1
+        if odd := self._odd_choices.at(frame):
             ids, firsts = np.unique(np.concatenate([odd["id"], ids]), return_index=True)
             actions = np.concatenate([odd["action"], actions])[firsts]
             decided = ~np.isin(ids, odd["id"][odd["action"] < 0])
             ids, actions = ids[decided], actions[decided]
-        require(within(actions, 0, len(self.layout.actions)), "an action is out of range")
-        timed = self.events[slice(*self._event_frames.searchsorted((frame, frame + 1)))]
-        events = np.zeros(len(timed), EVENT)
-        for name in EVENT_FIELDS:
-            events[name] = timed[name]
-        gone = _of_frame(frame, self._departed)
-        commands = copy.deepcopy(self._commands_by_tick.get(tick, []))
-        return Step(tick, commands, ids, actions, events, gone if len(gone["id"]) else {})
+        # A state's own codes are known to be below the number of actions, but may be -1.
+        require(not len(actions) or actions[actions.argmin()] >= 0, "an action is out of range")
+        events = self._logged.at(frame) or {"": np.zeros(0, EVENT)}
+        commands = [copy.deepcopy(each) for each in self._commands_by_tick.get(tick, ())]
+        return Step(tick, commands, ids, actions, events[""], self._departed.at(frame))
 
     @cached_property
     def events(self) -> Array:
         """TIMED_EVENT records."""
-        frames = self._event_frames
-        events = np.empty(len(frames), TIMED_EVENT)
-        events["tick"] = self.first + frames - 1
-        for name, section in zip(EVENT_FIELDS, self._events[1:], strict=True):
-            stored = numbers(section, 2**32, len(frames), "events")
-            require(len(stored) == len(frames), "its events are incomplete")
-            events[name] = stored.astype(np.uint32).view(EVENT[name])
-        require(within(events["kind"], 0, self.layout.events), "an event is of no known kind")
-        causes = events["value"][events["kind"] == self.layout.death_event]
-        require(within(causes, 0, self.layout.causes), "a death has no known cause")
+        logged, counts = self._logged.columns[""], self._logged.counts
+        events = np.empty(len(logged), TIMED_EVENT)
+        events["tick"] = np.arange(self.first - 1, self.first - 1 + self.frames).repeat(counts)
+        for name in EVENT_FIELDS:
+            events[name] = logged[name]
         return events
 
     @property
@@ -85,40 +77,60 @@ class Steps:
         return by_tick
 
     @cached_property
-    def _event_frames(self) -> Array:
-        return self._frame_of_each(self._events[0], "events")
+    def _logged(self) -> "_ByFrame":
+        """One column, of EVENT records."""
+        counts, total = self._counts(self._events[0], "events")
+        events = np.zeros(total, EVENT)
+        for name, section in zip(EVENT_FIELDS, self._events[1:], strict=True):
+            stored = numbers(section, 2**32, total, "events")
+            require(len(stored) == total, "its events are incomplete")
+            events[name] = stored.astype(np.uint32).view(EVENT[name])
+        require(within(events["kind"], 0, self.layout.events), "an event is of no known kind")
+        causes = events["value"][events["kind"] == self.layout.death_event]
+        require(within(causes, 0, self.layout.causes), "a death has no known cause")
+        return _ByFrame(counts, {"": events})
 
     @cached_property
-    def _odd_choices(self) -> dict[str, Array]:
+    def _odd_choices(self) -> "_ByFrame":
         """The agents whose choice is not their `Action` in the next state; -1 is none."""
-        frames = self._frame_of_each(self._choices[0], "choices")
-        ids = numbers(self._choices[1], MAX_ID + 1, len(frames), "choices").astype(np.int32)
-        actions = (
-            numbers(self._choices[2], len(self.layout.actions) + 1, len(frames), "choices") - 1
-        )
-        require(len(ids) == len(actions) == len(frames), "its choices are incomplete")
-        return {"": frames, "id": ids, "action": actions}
+        counts, total = self._counts(self._choices[0], "choices")
+        ids = numbers(self._choices[1], MAX_ID + 1, total, "choices").astype(np.int32)
+        actions = numbers(self._choices[2], len(self.layout.actions) + 1, total, "choices") - 1
+        require(len(ids) == len(actions) == total, "its choices are incomplete")
+        return _ByFrame(counts, {"id": ids, "action": actions})
 
     @cached_property
-    def _departed(self) -> dict[str, Array]:
-        frames = self._frame_of_each(self._gone[0], "departures")
+    def _departed(self) -> "_ByFrame":
+        counts, total = self._counts(self._gone[0], "departures")
         types = {"id": np.dtype("<i4"), **self.layout.tables["agent"]}
-        columns = {}
-        for (name, dtype), section in zip(types.items(), self._gone[1:], strict=True):
-            stored = records(section, len(frames), dtype.itemsize, "departures")
-            columns[name] = np.ndarray(len(frames), dtype, stored)
+        columns = {
+            name: np.ndarray(total, dtype, records(section, total, dtype.itemsize, "departures"))
+            for (name, dtype), section in zip(types.items(), self._gone[1:], strict=True)
+        }
         check_columns(self.layout, "agent", columns)
-        return {"": frames, **columns}
+        return _ByFrame(counts, columns)
 
-    def _frame_of_each(self, section: memoryview, what: str) -> Array:
-        """From how many there are in each frame."""
+    def _counts(self, section: memoryview, what: str) -> tuple[Array, int]:
+        """How many there are in each frame, and in all."""
         counts = numbers(section, MAX_SLOTS, self.frames, what)
         require(len(counts) == self.frames, f"its {what} are incomplete")
-        require(counts.sum() <= MAX_SLOTS, f"it has too many {what}")
-        return np.arange(self.frames).repeat(counts)
+        require((total := int(counts.sum())) <= MAX_SLOTS, f"it has too many {what}")
+        return counts, total
 
 
-def _of_frame(frame: int, columns: dict[str, Array]) -> dict[str, Array]:
-    """The rows of one frame, where the column "" has each row's frame."""
-    rows = slice(*columns[""].searchsorted((frame, frame + 1)))
-    return {name: column[rows].copy() for name, column in columns.items() if name}
+class _ByFrame:
+    """Columns that hold so many rows for each frame."""
+
+    def __init__(self, counts: Array, columns: dict[str, Array]) -> None:
+        self.counts, self.columns = counts, columns
+        self._starts: list[int] = [0, *counts.cumsum().tolist()]
+
+    def at(self, frame: int) -> dict[str, Array]:
+        """Copies of a frame's rows; empty if it has none."""
+        start, stop = self._starts[frame : frame + 2]
+        if start == stop:
+            return {}
+        return {  # NumPy would copy records field by field
+            name: np.ndarray(stop - start, column.dtype, bytearray(column[start:stop].tobytes()))
+            for name, column in self.columns.items()
+        }

@@ -1,5 +1,7 @@
 """Decodes one array of the state through the frames of a chunk."""
 
+import itertools
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -22,13 +24,18 @@ MAX_SURPRISE_BYTES = 2**23  # of one track's changed records, beyond one for eac
 MAX_REMEMBERED = 2**17  # slots of a track that REMEMBERS
 MAX_CUES = 2**24  # frames × agent slots
 MAX_CUED_WORDS = 2**27  # frames after the first × slots × the words of all cued tracks
-_GATHER_WORDS = 2**21  # the most to expand at once
+_GATHER_WORDS = 2**15  # the most to expand at once, which then stay in the cache
+_LONG_ROW = 512  # words; from here on a loop over frames beats `cumsum` along them
 
 
 def order_by_slot(slots: Array, count: int) -> Array:
-    return slots.astype(np.min_scalar_type(count)).argsort(
-        kind="stable"
-    )  # small ones sort by radix
+    small = slots.astype(np.min_scalar_type(count))  # which sort by radix
+    return small.argsort(kind="stable")
+
+
+def _column(low: int, high: int) -> Array:
+    """Frames, to compare with each slot's life."""
+    return np.arange(low, high, dtype=np.int16)[:, None]
 
 
 class Slots:
@@ -41,10 +48,13 @@ class Slots:
         self.lives: tuple[Array, Array] | None = None
         self.cues: Array | None = None  # uint8 [frames, count]
 
-    def present(self, frame: int) -> Array | slice:
+    def present(self, frames: range) -> Array | None:
+        """bool [frames, count]; None if all are there throughout."""
         if self.lives is None:
-            return slice(None)
-        return np.flatnonzero((self.lives[0] <= frame) & (frame < self.lives[1]))
+            return None
+        each = _column(frames.start, frames.stop)
+        present: Array = (self.lives[0] <= each) & (each < self.lives[1])
+        return None if present.all() else present
 
     def life(self, slot: int) -> slice:
         if self.lives is None:
@@ -58,36 +68,48 @@ class Slots:
         changing: Array = (self.lives[0][slots] < frames) & (frames < self.lives[1][slots])
         return changing
 
-    @cached_property
-    def by_family(self) -> "_ByFamily":
-        assert self.cues is not None
-        return _ByFamily(self.cues)
 
+class _Entries:
+    """Which palette entry some slots get in each frame, supposing that they are there."""
 
-class _ByFamily:
-    """The cells of a [frames, slots] table of cues, in order of family, then slot, then frame."""
+    def __init__(self, mode: int, cues: Array, usual: Array, surprises: Sequence[Array]) -> None:
+        """`cues` is [frames, slots], and `surprises` has the frame, slot and entry of each."""
+        self._mode, self._cues, self._usual, self._surprises = mode, cues, usual, surprises
+        self._known = 0  # frames of `_held`
+        self._stride = max(_GATHER_WORDS // max(cues.shape[1], 1), 1)
 
-    def __init__(self, cues: Array) -> None:
-        families, (frames, slots) = cues // FAMILY, cues.shape
-        by_slot = np.ascontiguousarray(families.T).ravel()
-        order = np.argsort(by_slot, kind="stable")
-        rank = np.empty(len(order), np.int32)
-        rank[order] = np.arange(len(order), dtype=np.int32)
-        self.rank = np.ascontiguousarray(rank.reshape(slots, frames).T)
-        # Each (family, slot) that occurs is a stretch of that order.
-        sizes = np.bincount((families.astype(np.int64) * slots + np.arange(slots)).ravel())
-        stretches = np.flatnonzero(sizes)
-        self.starts = sizes.cumsum()[stretches] - sizes[stretches]
-        self.families = stretches // max(slots, 1)
+    def surprises(self, low: int, high: int) -> list[Array]:
+        span = slice(*self._surprises[0].searchsorted((low, high)))
+        return [column[span] for column in self._surprises]
 
-    def hold(self, usual: Array, frames: Array, slots: Array, entries: Array) -> Array:
-        """Each cell's entry: the latest given for its slot and family, or else the usual one."""
-        marks = np.full(self.rank.size, -1, np.int32)
-        marks[self.starts] = usual[self.families]
-        marks[self.rank[frames, slots]] = entries
-        marked = np.flatnonzero(marks >= 0)
-        held: Array = marks[marked].repeat(np.diff(marked, append=len(marks))).take(self.rank)
-        return held
+    def between(self, low: int, high: int) -> Array:
+        """int32 [frames, slots]"""
+        if self._mode & REMEMBERS:
+            while high > self._known:
+                self._remember(min(high, self._known + self._stride))
+            return self._held[low:high]
+        entries: Array = self._usual.take(self._cues[low:high])
+        frames, slots, given = self.surprises(low, high)
+        entries[frames - low, slots] = given
+        return entries
+
+    def _remember(self, high: int) -> None:
+        """Work out more frames of `_held`, from each one that has surprises to the next."""
+        low, count = self._known, self._cues.shape[1]
+        if low == 0:
+            self._held = np.empty(self._cues.shape, np.int32)
+            self._habits = self._usual[: CUES // FAMILY].repeat(count)  # by family, then slot
+        keys = (self._cues[low:high] // FAMILY).astype(np.intp) * count + np.arange(count)
+        frames, slots, entries = self.surprises(low, high)
+        changed, habits, held = keys[frames - low, slots], self._habits, self._held[low:high]
+        ends = frames.searchsorted(np.arange(low, high + 1))  # of the surprises before each frame
+        starts = np.flatnonzero(np.diff(ends[1:])) + 1
+        ends = ends.tolist()
+        for start, stop in itertools.pairwise([0, *starts.tolist(), high - low]):
+            span = slice(ends[start], ends[start + 1])
+            habits[changed[span]] = entries[span]
+            habits.take(keys[start:stop], None, held[start:stop], "clip")
+        self._known = high
 
 
 class Track:
@@ -95,7 +117,7 @@ class Track:
 
     def __init__(self, sections: Sections, slots: Slots, dtype: np.dtype[Any]) -> None:
         self.slots, self.dtype, self._width = slots, dtype, dtype.itemsize
-        mode, first, self._palette_bytes, self._places, self._entries = (
+        mode, first, self._palette_bytes, self._places, self._codes = (
             sections.take() for _ in range(5)
         )
         require(len(mode) == 1 and mode[0] < 2 * BY_SLOT, "a column has no valid mode")
@@ -105,37 +127,56 @@ class Track:
         require(not self._mode & REMEMBERS or slots.count <= MAX_REMEMBERED, "a column is too long")
         self.cued_words = -(-self._width // 8) if cued else 0
         self._first = records(first, slots.count, self._width, "first records")
-        self._constant = not (self._width and (len(self._palette_bytes) or self._mode & ABSOLUTE))
+        self.constant = not (self._width and (len(self._palette_bytes) or self._mode & ABSOLUTE))
         self._frame, self._values = 0, self._first  # where it was last read
 
-    def at(self, frame: int, rows: Array | slice) -> Array:
-        """The records of some slots in a frame."""
-        if self._width == 0:
-            return np.zeros(len(self._first[rows]), self.dtype)
-        if frame != self._frame and not self._constant:
-            self._move(frame)
-        chosen = self._values.copy() if isinstance(rows, slice) else self._values.take(rows, axis=0)
-        return chosen.view(self.dtype).ravel()
+    def during(self, frames: range) -> Array:
+        """Every slot's record: uint8 [frames, slots, width], or one frame if all are alike."""
+        if self.constant:
+            return self._first[None]
+        if self._mode & ABSOLUTE:
+            values = self._bytes(
+                self._palette.take(self._entries.between(frames.start, frames.stop), 0)
+            )
+            each = _column(frames.start, frames.stop)
+            changing = np.broadcast_to(self.slots.changing(each, slice(None)), values.shape[:2])
+            rows = np.flatnonzero(~changing)
+            values.reshape(-1, self._width)[rows] = self._first[rows % max(self.slots.count, 1)]
+            return values
+        self._move(frames.start)
+        if len(frames) == 1 or not (
+            self._mode or len(self._entries.surprises(frames.start + 1, frames.stop)[0])
+        ):
+            return self._values[None]
+        words = self._changes(frames.start, frames.stop)
+        words[0] = self._words(self._values)
+        if words[0].size < _LONG_ROW:
+            words.cumsum(axis=0, out=words)
+        else:
+            for before, after in itertools.pairwise(words):
+                after += before
+        values = self._bytes(words)
+        self._frame, self._values = frames[-1], values[-1]
+        return values
 
     def of_slot(self, slot: int) -> Array:
         """One slot's record in each frame of its life."""
         life = self.slots.life(slot)
-        if self._constant:
-            return self.at(self._frame, np.full(life.stop - life.start, slot))
+        if self.constant:
+            repeated = self._first[slot : slot + 1].repeat(life.stop - life.start, axis=0)
+            return np.ndarray(len(repeated), self.dtype, repeated)
         frames, slots, entries = self._surprises
         mine = slots == slot
-        codes = self._expand(slice(slot, slot + 1), frames[mine], slots[mine] - slot, entries[mine])
-        words = self._palette.take(codes[life, 0], axis=0)
+        surprises = frames[mine], slots[mine] - slot, entries[mine]
+        own = _Entries(self._mode, self._cues[:, slot : slot + 1], self._usual, surprises)
+        words = self._palette.take(own.between(life.start, life.stop)[:, 0], axis=0)
         words[:1] = self._words(self._first[slot : slot + 1])
         if not self._mode & ABSOLUTE:
             words = words.cumsum(axis=0)
         return self._bytes(words).view(self.dtype).ravel()
 
     def _move(self, frame: int) -> None:
-        if self._mode & ABSOLUTE:
-            changed = self.slots.changing(np.full(self.slots.count, frame), slice(None))
-            latest = self._bytes(self._palette.take(self._codes[frame], axis=0))
-            self._frame, self._values = frame, np.where(changed[:, None], latest, self._first)
+        if frame == self._frame:
             return
         # Differences can be taken away as well as added, so start from whichever is nearer.
         start, values = (0, self._first) if frame < self._frame / 2 else (self._frame, self._values)
@@ -151,25 +192,31 @@ class Track:
         sums = np.zeros((self.slots.count, self._palette.shape[1]), np.uint64)
         stride = max(_GATHER_WORDS // max(sums.size, 1), 1)
         for start in range(low, high, stride):
-            sums += self._palette.take(self._codes[start : min(start + stride, high)], 0).sum(0)
+            sums += self._changes(start, min(start + stride, high)).sum(axis=0)
         return slice(None), sums
 
+    def _changes(self, low: int, high: int) -> Array:
+        """uint64 [frames, slots, words]"""
+        entries = self._entries.between(low, high)
+        if self._mode and self.slots.lives:
+            entries = entries * self.slots.changing(_column(low, high), slice(None))
+        return self._palette.take(entries, axis=0)
+
     def _sums_quiet(self, low: int, high: int) -> tuple[Array | slice, Array]:
-        frames, slots, entries = self._surprises
-        span = slice(*frames.searchsorted((low, high)))
-        if span.start == span.stop:
-            return slots[span], self._palette[:0]
-        rows, places = np.unique(slots[span], return_inverse=True)
+        _, slots, entries = self._entries.surprises(low, high)
+        if not len(slots):
+            return slots, self._palette[:0]
+        rows, places = np.unique(slots, return_inverse=True)
         words = self._palette.shape[1]
         sums, cells = np.zeros(len(rows) * words, np.uint64), places[:, None] * words + range(words)
-        np.add.at(sums, cells.ravel(), self._palette.take(entries[span], axis=0).ravel())
+        np.add.at(sums, cells.ravel(), self._palette.take(entries, axis=0).ravel())
         return rows, sums.reshape(-1, words)
 
     @cached_property
     def _palette(self) -> Array:
         """uint64 [entries, words], with the entry 0 that is not stored."""
         count = len(self._palette_bytes) // self._width
-        require(count <= len(self._entries), "a palette is too large")
+        require(count <= len(self._codes), "a palette is too large")
         stored = records(self._palette_bytes, count, self._width, "changes")
         return self._words(np.concatenate([np.zeros((1, self._width), np.uint8), stored]))
 
@@ -181,7 +228,7 @@ class Track:
         places = ascending(self._places, cells, most, "changes")
         frames, slots = np.divmod(places, max(self.slots.count, 1))
         require(self.slots.changing(frames, slots).all(), "something changes while it is absent")
-        entries = numbers(self._entries, count + 1, len(places), "changes") - 1
+        entries = numbers(self._codes, count + 1, len(places), "changes") - 1
         require(len(entries) == len(places), "its changes do not add up")
         if self._by_slot:
             entries[order_by_slot(slots, self.slots.count)] = entries.copy()
@@ -191,34 +238,26 @@ class Track:
         return frames, slots, entries
 
     @cached_property
-    def _codes(self) -> Array:
-        return self._expand(slice(None), *self._surprises)
+    def _entries(self) -> _Entries:
+        return _Entries(self._mode, self._cues, self._usual, self._surprises)
+
+    @property
+    def _cues(self) -> Array:
+        """A track that is not cued is as if every cue were 0, and stood for no change."""
+        if self._mode and self.slots.cues is not None:
+            return self.slots.cues
+        return np.broadcast_to(np.uint8(0), (self.slots.frames, self.slots.count))
 
     @cached_property
     def _usual(self) -> Array:
-        assert self.slots.cues is not None
-        frames, slots, entries = self._surprises
-        keys = self.slots.cues[frames, slots] // (FAMILY if self._mode & REMEMBERS else 1)
-        keys, firsts = np.unique(keys, return_index=True)
+        """The entry of the first surprise with each cue, or each family if it remembers."""
         usual = np.zeros(CUES, np.int32)
-        usual[keys] = entries[firsts]
+        if self._mode:
+            frames, slots, entries = self._surprises
+            keys = self._cues[frames, slots] // (FAMILY if self._mode & REMEMBERS else 1)
+            keys, firsts = np.unique(keys, return_index=True)
+            usual[keys] = entries[firsts]
         return usual
-
-    def _expand(self, which: slice, frames: Array, slots: Array, entries: Array) -> Array:
-        """The palette entry of some slots in every frame, given their surprises."""
-        all_cues = self.slots.cues
-        if not self._mode or all_cues is None:
-            codes = np.zeros((self.slots.frames, len(self._first[which])), np.int32)
-        elif self._mode & REMEMBERS:
-            by_family = (
-                self.slots.by_family if which == slice(None) else _ByFamily(all_cues[:, which])
-            )
-            codes = by_family.hold(self._usual, frames, slots, entries)
-        else:
-            codes = self._usual.take(all_cues[:, which])
-        codes[frames, slots] = entries
-        codes *= self.slots.changing(np.arange(self.slots.frames)[:, None], which)
-        return codes
 
     def _words(self, rows: Array) -> Array:
         padded = np.zeros((len(rows), -(-self._width // 8) * 8), np.uint8)
@@ -226,4 +265,4 @@ class Track:
         return padded.view("<u8")
 
     def _bytes(self, words: Array) -> Array:
-        return np.ascontiguousarray(np.ascontiguousarray(words).view(np.uint8)[:, : self._width])
+        return np.ascontiguousarray(words.view(np.uint8)[..., : self._width])

@@ -14,7 +14,7 @@ from replay_tools import SMALL, assert_holds, plain, watch
 import terrarium
 from helpers import drawn
 from terrarium import Recorder, Replay, Simulation, TerrariumError, WorldRecorder, verify
-from terrarium.replays import encoder, step_log, track_buffers, writer
+from terrarium.replays import encoder, step_log, track, track_buffers, writer
 
 
 def test_every_tick_reads_back_in_any_order(eventful):
@@ -135,9 +135,11 @@ def test_any_bytes_that_a_mod_writes_read_back(tmp_path, monkeypatch, seed):
     truth = watch(sim)
     with Recorder(sim, tmp_path / "a.replay"):
         sim.run()
-    assert_holds(
-        Replay.open(tmp_path / "a.replay"), truth, random.Random(seed).sample(range(41), 41)
-    )
+    monkeypatch.setattr(track, "_LONG_ROW", 512 * (seed // 2))
+    monkeypatch.setattr(track, "_GATHER_WORDS", 50)
+    shuffled = random.Random(seed).sample(range(41), 41)
+    for order in (shuffled, range(41), range(40, -1, -1), range(0, 41, 3)):
+        assert_holds(Replay.open(tmp_path / "a.replay"), truth, order)
 
 
 def test_terrain_that_a_mod_changes_without_the_checks_is_recorded(tmp_path):
