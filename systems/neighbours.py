@@ -56,7 +56,7 @@ def meet_others(
         pending &= -1 if turn else ~squad.alone
         while pending:
             member = trailing_zeros(pending)
-            pending &= pending - 1
+            pending ^= 1 << member
             cell = squad.cells[member] + view.steps[unsigned(cell_ranks[member])]
             seers[listed], their_ranks[listed], firsts[listed] = member, cell_ranks[member], cell
             prefetch(crowd.firsts, cell)

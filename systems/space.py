@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..components import Food, Position, Terrain
-from ..engine.arrays import Array, signed
+from ..engine.arrays import Array, signed, unsigned
 from ..engine.jit import kernel, lean_kernel
 from ..engine.launch import Launch
 from ..engine.random import purpose, uniform
@@ -226,7 +226,8 @@ def _pack(blocked: Array, rough: Array, eights: Array, grid: Grid, worlds: Array
 @lean_kernel
 def _flags(cells: int, flag: int) -> int:
     """A bit for each of eight bytes that has `flag` set. The product gathers them at the top."""
-    return (cells // flag & 0x0101010101010101) * 0x0102040810204080 >> 56 & 255
+    lowest_bits = unsigned(cells // flag & 0x0101010101010101)  # only unsigned may overflow
+    return signed(lowest_bits * unsigned(0x0102040810204080) >> unsigned(56))
 
 
 @kernel
