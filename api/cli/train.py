@@ -28,7 +28,10 @@ SECONDS_BETWEEN_LINES = 10
 def train_command(
     scenario: ScenarioArgument,
     out: Annotated[
-        Path, typer.Option("-o", "--out", metavar="DIR", help="For the policy and the metrics.")
+        Path,
+        typer.Option(
+            "-o", "--output", "--out", metavar="DIR", help="For the policy and the metrics."
+        ),
     ],
     algo: Annotated[
         str | None,

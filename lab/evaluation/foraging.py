@@ -7,6 +7,7 @@ import numpy as np
 
 from ...engine.arrays import Array, copy_rows
 from ...engine.jit import lean_kernel
+from ...engine.simd import LOOK_AHEAD, prefetch
 from ...engine.table import row_of
 from ...systems.rules import MOVES, Event, Verb
 from .frame import Frame
@@ -26,7 +27,7 @@ class Foraging:
         moves = [verb.name for verb in Verb][:MOVES]
         self._is_move = np.array([name in moves for name in frame.schema["actions"]])
         self._sums = np.zeros((frame.worlds, len(frame.groups), 6))
-        self._buckets = make_buckets(0)
+        self._crowd, self._larder = make_buckets(0), make_buckets(0)
         self._shore = np.zeros((frame.worlds, frame.schema["height"], frame.schema["width"]), bool)
         self._water: tuple[bytes, bytes] | None = None
         self._past_agents, self._past_food = LookBack(LOOK_BACK), LookBack(LOOK_BACK)
@@ -38,11 +39,12 @@ class Foraging:
     def update(self, frame: Frame) -> None:
         acted, food = frame.acted, self._food
         agents = Places(acted.starts, acted.ids, frame.origins)
-        self._buckets = with_capacity(self._buckets, max(len(acted), len(food.ids)))
+        self._crowd = with_capacity(self._crowd, len(acted))
+        self._larder = with_capacity(self._larder, len(food.ids))
         _follow_agents(
             *(self._sums, acted.starts, frame.origins, acted["Position"], acted["Team"]),
             *(frame.actions, self._is_move, food.starts, food.cells, self._shore),
-            self._buckets,
+            *(self._crowd, self._larder),
         )
         self._past_agents.add(agents)
         self._past_food.add(food)
@@ -136,29 +138,32 @@ def _follow_agents(
     food_starts: Array,
     food: Array,
     shore: Array,
-    buckets: Buckets,
+    crowd: Buckets,
+    larder: Buckets,
 ) -> None:
     worlds, height, width = shore.shape
     for world in range(worlds):
         start, stop = starts[world], starts[world + 1]
         if start == stop:
             continue
-        arrange(buckets, origins, start, stop, width, height)
-        for row in range(start, stop):
-            here, group = origins[row], team[row].group
+        arrange(crowd, origins, start, stop, width, height)
+        arrange(larder, food, food_starts[world], food_starts[world + 1], width, height)
+        for slot in range(stop - start):  # across the map, so that the buckets stay in the cache
+            soon = crowd.rows[slot + LOOK_AHEAD]
+            prefetch(team, soon)
+            prefetch(actions, soon)
+            prefetch(destinations, soon)
+            row, x, y = crowd.rows[slot], crowd.x[slot], crowd.y[slot]
+            group = team[row].group
             sums[world, group, TURNS] += 1
-            sums[world, group, AT_WATER] += shore[world, here.y, here.x]
+            sums[world, group, AT_WATER] += shore[world, y, x]
             if stop - start > 1:
-                squared = nearest(buckets, here.x, here.y, buckets.slots[row - start])
                 sums[world, group, WITH_OTHERS] += 1
-                sums[world, group, NEIGHBOUR_DISTANCE] += math.sqrt(squared)
-        arrange(buckets, food, food_starts[world], food_starts[world + 1], width, height)
-        for row in range(start, stop):
+                sums[world, group, NEIGHBOUR_DISTANCE] += math.sqrt(nearest(crowd, x, y, slot))
             if is_move[actions[row]]:
-                here, there, group = origins[row], destinations[row], team[row].group
-                before = nearest(buckets, here.x, here.y, -1)
+                there, before = destinations[row], nearest(larder, x, y, -1)
                 sums[world, group, MOVES_CHOSEN] += before < NONE_NEAR
-                sums[world, group, MOVES_NEARER] += nearest(buckets, there.x, there.y, -1) < before
+                sums[world, group, MOVES_NEARER] += nearest(larder, there.x, there.y, -1) < before
 
 
 @lean_kernel

@@ -20,14 +20,14 @@ NONE_NEAR = (FAR - 8192) ** 2  # a squared distance from here up means that ther
 class Buckets(NamedTuple):
     x: Array
     y: Array
-    slots: Array  # for each cell as it was given, its place in `x` and `y`
+    rows: Array  # for each slot of `x` and `y`, the row that it came from
     starts: Array  # per bucket
     shape: Array  # log2 of a bucket's side, then the number of columns and of rows
 
 
 def make_buckets(capacity: int) -> Buckets:
-    x, y, slots = np.zeros((3, capacity + LANES), np.int32)
-    return Buckets(x, y, slots, np.zeros(capacity + 3, np.int32), np.zeros(3, np.int64))
+    x, y, rows = np.zeros((3, capacity + LANES), np.int32)
+    return Buckets(x, y, rows, np.zeros(capacity + 3, np.int32), np.zeros(3, np.int64))
 
 
 def with_capacity(buckets: Buckets, cells: int) -> Buckets:
@@ -54,8 +54,8 @@ def arrange(buckets: Buckets, cells: Array, start: int, stop: int, width: int, h
     for row in range(start, stop):
         if cells[row].x >= 0:
             bucket = (cells[row].y >> shift) * columns + (cells[row].x >> shift) + 1
-            slot = buckets.slots[row - start] = starts[bucket]
-            buckets.x[slot], buckets.y[slot] = cells[row].x, cells[row].y
+            slot = starts[bucket]
+            buckets.x[slot], buckets.y[slot], buckets.rows[slot] = cells[row].x, cells[row].y, row
             starts[bucket] += 1
     for slot in range(starts[columns * rows], starts[columns * rows] + LANES):
         buckets.x[slot] = buckets.y[slot] = FAR

@@ -3,29 +3,31 @@
 import json
 import random
 import re
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ...engine.errors import TerrariumError, unknown
-from ...engine.files import refuse_overwrite, replacing
 from ...scenarios.documents import bundled_names
 from ...scenarios.policies import policy_names
 from ...scenarios.scenario import Scenario
 from ...systems.policy.base import Policy
 from ...systems.policy.language.endpoint import Endpoint
 from ...systems.policy.language.server import check_ready
+from ..outputs import check_folder, write_together
 from ..runner import Runner
 from . import agent_systems
 from .agent_systems import AgentSystem, system_makers
-from .attempts import Attempt, Examiner, System, Task
+from .attempts import Examiner, System, Task
 from .evaluators import SURVIVAL_WORLDS, benchmark_named, make_evaluator, needs_solutions
 from .problems import Problem, first_scenario, is_world, read_problems
 from .scoring import Record, as_record, plain, summarise, without_transcripts
 from .user_code import blaming
 
 FORMAT_VERSION = 1
+PARTIAL_RESULTS, PARTIAL_REPLAYS, REPLAYS = "results.partial.jsonl", "replays.partial", "replays"
 HOME = "survival"  # the scenario that mods are loaded with, where the problems name none
 
 
@@ -109,7 +111,7 @@ class Bench:
         if replays and not (output and self._are_worlds):
             raise TerrariumError("--replays needs worlds as problems, and a folder: add -o DIR.")
         if output:
-            refuse_overwrite(output, force)
+            check_folder(output, force)
         entrants = self._entrants(systems, endpoint)
         evaluator = make_evaluator(self._blueprint, self._benchmark, self._config)
         places = {id(problem): place for place, problem in enumerate(self.problems)}
@@ -122,9 +124,10 @@ class Bench:
                     place = places[id(attempt.problem)]
                     record = records[place] = as_record(name, attempt, endpoint)
                     if output and attempt.replay:
-                        record["replay"] = _save_replay(
-                            output, f"{rank}-{name}-{place + 1}", attempt
-                        )
+                        label = re.sub(r"\W+", "-", name)[-80:]
+                        file = f"{rank}-{label}-{place + 1}.replay"
+                        write_together(output / PARTIAL_REPLAYS, {file: attempt.replay})
+                        record["replay"] = f"{REPLAYS}/{file}"
                     note(record)
                 summaries[name] = summarise([records[place] for place in sorted(records)])
         result = {
@@ -133,9 +136,8 @@ class Bench:
             "systems": summaries,
         }
         if output:
-            with replacing(output / "summary.json") as draft:
-                stored = {"version": FORMAT_VERSION, **without_transcripts(result)}
-                draft.write_text(json.dumps(stored, indent=2) + "\n", "utf-8")
+            stored = {"version": FORMAT_VERSION, **without_transcripts(result)}
+            _conclude(output, json.dumps(stored, indent=2) + "\n")
         return result
 
     def _tasks(self, path: Path) -> list[Task]:
@@ -213,14 +215,17 @@ def _journal(folder: Path | None) -> Iterator[Callable[[Record], None]]:
         yield lambda _: None
         return
     folder.mkdir(parents=True, exist_ok=True)
-    partial = folder / "results.partial.jsonl"
-    with partial.open("w", encoding="utf-8", newline="\n") as file:
+    shutil.rmtree(folder / PARTIAL_REPLAYS, ignore_errors=True)
+    with (folder / PARTIAL_RESULTS).open("w", encoding="utf-8", newline="\n") as file:
         yield lambda record: print(json.dumps(record), file=file, flush=True)
-    partial.replace(folder / "results.jsonl")
 
 
-def _save_replay(folder: Path, label: str, attempt: Attempt) -> str:
-    name = "replays/" + re.sub(r"\W+", "-", label)[-100:] + ".replay"
-    with replacing(folder / name) as draft:
-        draft.write_bytes(attempt.replay)
-    return name
+def _conclude(folder: Path, summary: str) -> None:
+    """Only now do an earlier run's files give way, so that they never mix with this one's."""
+    write_together(folder, {"summary.json": summary})
+    (folder / PARTIAL_RESULTS).replace(folder / "results.jsonl")
+    if (folder / PARTIAL_REPLAYS).is_dir():
+        (folder / REPLAYS).mkdir(exist_ok=True)
+        for replay in list((folder / PARTIAL_REPLAYS).iterdir()):
+            replay.replace(folder / REPLAYS / replay.name)
+        (folder / PARTIAL_REPLAYS).rmdir()

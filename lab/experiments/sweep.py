@@ -13,6 +13,7 @@ from ...engine.errors import TerrariumError
 from ...scenarios.documents import override_document
 from ...scenarios.scenario import Scenario
 from ...scenarios.simulation import ScenarioLike
+from ...systems.policy.learned import NetworkPolicy
 from ..evaluation.evaluate import DEFAULT_SEEDS
 from ..evaluation.lineup import Contenders, by_name
 from ..evaluation.meter import as_number
@@ -67,6 +68,7 @@ def sweep(
     axes = _axes(vary, is_training=train is not None)
     _check_size(axes, len(by_name(base, policies)), len(seeds))
     variants = []
+    networks: dict[tuple[str, str], NetworkPolicy] = {}
     for values in itertools.product(*axes.values()):
         changes = dict(zip(axes, values, strict=True))
         varied = Scenario.load(base, overrides=changes)
@@ -78,10 +80,11 @@ def sweep(
                 course = Course.of(
                     varied, choice, train, max(seeds), worlds, measures=extra, record=replays
                 )
-                trial, name = (
-                    course.trial,
-                    course.options["algo"] + f" against {name}" * bool(choice),
-                )
+                trial = course.trial
+                name = course.options["algo"] + f" against {name}" * bool(choice)
+            for group, spec in trial.specs.items():
+                if type(spec) is NetworkPolicy:  # or each variant would hold a copy of the weights
+                    trial.specs[group] = networks.setdefault((spec.name, spec.hash), spec)
             variants.append(_Variant(changes | {POLICY: name}, trial, course))
     work: list[Work] = [(index, variant.trial, seeds) for index, variant in enumerate(variants)]
     workers = workers or (workers_for(work) if train is None else usable_cores())

@@ -12,8 +12,9 @@ import filelock
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ...engine.errors import TerrariumError
+from ...engine.files import replacing
 from ...scenarios.documents import flatten
-from ..outputs import check_folder, write_together
+from ..outputs import check_folder
 
 FORMAT = 1
 PLAN, JOURNAL, LOCK = "sweep.json", "runs.jsonl", ".lock"
@@ -61,8 +62,9 @@ class SweepFolder:
                 self._check_plan(json.loads(text))
                 self._read_journal(variants)
             else:
-                self._clear()
-                write_together(self.path, {PLAN: text})
+                with replacing(self.path / PLAN) as draft:
+                    draft.write_text(text, "utf-8")  # first, so that a full disk discards nothing
+                    self._clear()
             yield
 
     def add(self, rows: list[Row]) -> None:

@@ -13,7 +13,7 @@ from ..evaluation.summary import digest, samples_of
 from ..evaluation.trials import Trial, play
 from ..runner import progress_within, report_progress
 from ..training.folder import TrainingFolder
-from ..training.plan import make_plan
+from ..training.plan import check_device, make_plan
 
 OPTIONS = ("algo", "minutes", "steps", "teams", "device")
 TRAINING_SHARE = 0.97  # of a run's progress
@@ -44,7 +44,13 @@ class Course:
         plan = make_plan(scenario, algo, seed, minutes, steps, teams, opponents)
         groups = {group.name: EXTERNAL for group in scenario.blueprint.groups}
         trial = Trial.of(scenario, {**groups, **plan.opponents}, **trial_options)
-        settled = plan.algo, plan.minutes, plan.steps, list(plan.teams), device or "auto"
+        settled = (
+            plan.algo,
+            plan.minutes,
+            plan.steps,
+            list(plan.teams),
+            check_device(device or "auto"),
+        )
         return cls(trial, dict(zip(OPTIONS, settled, strict=True)), worlds)
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import safetensors
 
 from ...engine.errors import TerrariumError
-from ...engine.files import replacing
 from ...engine.text import csv_cell
 from ...scenarios.policies import TRAINING_STEM, policy_file
 from ...systems.policy.policy_file import SUFFIX, Weights
+from ..outputs import csv_text, write_together
 
 CHECKPOINT_KEY = "terrarium.checkpoint"
 CHECKPOINT_FORMAT = 2
@@ -23,6 +23,7 @@ METRICS = (
     *("episodes", "episode_ticks", "episode_reward", "episode_group_reward", "survival"),
     *("value_loss", "entropy", "clipped", "value", "exploration"),
 )
+HEADER = csv_text(METRICS, []).encode()
 
 
 class TrainingFolder:
@@ -38,32 +39,39 @@ class TrainingFolder:
         found = (file.parent for file in self.path.glob(f"snapshots/*/{TRAINING_STEM}*{SUFFIX}"))
         return dict(sorted((int(each.name), each) for each in found if each.name.isdecimal()))
 
-    def begin(self) -> None:
-        """Remove what an earlier training wrote here, and nothing else."""
-        snapshots = self.snapshots().values()
-        kept = [file for each in snapshots for file in each.glob(f"{TRAINING_STEM}*{SUFFIX}")]
-        latest = {self.path / file.name for file in kept}
-        events = self.tensorboard.glob("events.out.tfevents.*")
-        for file in (self.checkpoint, self.summary, *latest, *kept, *events):
+    def save(
+        self,
+        summary: dict[str, Any],
+        policies: dict[str | None, Weights],
+        tensors: dict[str, Any],
+        *,
+        snapshot: bool,
+        afresh: bool,
+    ) -> None:
+        """All the files or none. `policies` are by team, with None for the file for everyone.
+
+        `afresh` starts the metrics, and then removes what else an earlier training wrote here.
+        """
+        from safetensors.torch import save
+
+        # The last is put in place first, so a summary never tells of more than there is.
+        files = {self.summary: json.dumps(summary, indent=2).encode() + b"\n"}
+        if afresh:
+            files[self.metrics] = HEADER
+        kept = [self.path / "snapshots" / f"{summary['steps']:012d}"] * snapshot
+        metrics_bytes = len(HEADER) if afresh else self.metrics.stat().st_size
+        notes = summary | {"format": CHECKPOINT_FORMAT, "metrics_bytes": metrics_bytes}
+        files[self.checkpoint] = save(tensors, {CHECKPOINT_KEY: json.dumps(notes)})
+        for team, weights in policies.items():
+            paths = (policy_file(folder, TRAINING_STEM, team) for folder in (self.path, *kept))
+            files |= dict.fromkeys(paths, weights.to_bytes())
+        stale = self._policies_and_boards() - files.keys() if afresh else set()
+        write_together(self.path, {str(p.relative_to(self.path)): files[p] for p in files})
+        for file in stale:
             file.unlink(missing_ok=True)
-        for emptied in {file.parent for file in kept}:
-            if not any(emptied.iterdir()):
-                emptied.rmdir()
-        self._start_metrics()
-
-    def save_policies(self, teams: dict[str, Weights], by_team: bool, steps: int | None) -> None:
-        """As the latest, and with `steps` as a snapshot too."""
-        snapshot = [] if steps is None else [self.path / "snapshots" / f"{steps:012d}"]
-        for folder in (*snapshot, self.path):
-            for team, weights in teams.items():
-                if by_team:
-                    weights.save(policy_file(folder, TRAINING_STEM, team))
-                if len(teams) == 1:
-                    weights.save(policy_file(folder, TRAINING_STEM))
-
-    def save_summary(self, summary: dict[str, Any]) -> None:
-        with replacing(self.summary) as draft:
-            draft.write_text(json.dumps(summary, indent=2) + "\n")
+        for folder in {file.parent for file in stale}:
+            if not any(folder.iterdir()):
+                folder.rmdir()
 
     def load_summary(self) -> dict[str, Any]:
         try:
@@ -81,15 +89,8 @@ class TrainingFolder:
             writer = csv.DictWriter(file, METRICS)
             writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
 
-    def save_checkpoint(self, notes: dict[str, Any], tensors: dict[str, Any]) -> None:
-        from safetensors.torch import save
-
-        notes = notes | {"format": CHECKPOINT_FORMAT, "metrics_bytes": self.metrics.stat().st_size}
-        with replacing(self.checkpoint) as draft:
-            draft.write_bytes(save(tensors, {CHECKPOINT_KEY: json.dumps(notes)}))
-
     def load_checkpoint(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """What `save_checkpoint` was given."""
+        """The summary and the tensors that `save` was given."""
         if not self.checkpoint.is_file():
             raise TerrariumError(f"There is no checkpoint in {self.path}. Leave out --resume.")
         try:
@@ -104,15 +105,17 @@ class TrainingFolder:
     def rewind_metrics(self, notes: dict[str, Any]) -> None:
         """Drop the rows that were written after the checkpoint with these notes."""
         if not self.metrics.is_file():
-            self._start_metrics()
+            self.metrics.write_bytes(HEADER)
         os.truncate(self.metrics, min(notes["metrics_bytes"], self.metrics.stat().st_size))
 
     def damaged(self) -> TerrariumError:
         return TerrariumError(f"{self.checkpoint} is damaged. Remove it, and train afresh.")
 
-    def _start_metrics(self) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
-        self.metrics.write_text(",".join(METRICS) + "\r\n", newline="")
+    def _policies_and_boards(self) -> set[Path]:
+        snapshots = self.snapshots().values()
+        kept = [file for each in snapshots for file in each.glob(f"{TRAINING_STEM}*{SUFFIX}")]
+        latest = (self.path / file.name for file in kept)
+        return {*kept, *latest, *self.tensorboard.glob("events.out.tfevents.*")}
 
 
 def _cell(value: object) -> object:

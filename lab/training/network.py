@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from ...engine.arrays import Array
-from ...engine.errors import TerrariumError, unknown
+from ...engine.errors import TerrariumError
 from ...systems.policy.policy_file import Weights
 from .modulation import modulate
+from .plan import check_device
 
-DEVICES = ("auto", "cpu", "cuda")
 TRUNK = ("first", "second")
 FORBIDDEN = -1e9  # the score of a masked action; unlike infinity, it survives a product with zero
 ROWS_AT_ONCE = 4096  # when a whole rollout is valued
@@ -27,8 +27,7 @@ class Hardware:
 
     @classmethod
     def choose(cls, device: str, precision: str) -> Self:
-        if device not in DEVICES:
-            raise unknown("device", device, DEVICES)
+        check_device(device)
         cuda = device != "cpu" and torch.cuda.is_available()
         if device == "cuda" and not cuda:
             raise TerrariumError("PyTorch finds no CUDA device. Use --device cpu.")

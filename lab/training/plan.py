@@ -13,6 +13,7 @@ from ...scenarios.policies import EXTERNAL, PolicySpec, choose_policies
 from ...scenarios.scenario import Scenario
 from ...scenarios.training import Algorithm, TrainingSettings
 
+DEVICES = ("auto", "cpu", "cuda")
 DEFAULT_MINUTES = 5.0
 MAX_SEED = 2**30
 # Each training seed has this many worlds to itself. The first block is left to evaluation, and
@@ -20,7 +21,7 @@ MAX_SEED = 2**30
 WORLDS_PER_SEED = 2**32
 AGENTS_AT_ONCE = {"ppo": 3840, "poca": 3840, "dqn": 1920}
 MAX_DEFAULT_WORLDS, MAX_DEFAULT_CELLS = 256, 2**24
-MAX_ROLLOUT_BYTES = 4 * 2**30
+MAX_ROLLOUT_BYTES, MAX_MEMORY_BYTES = 4 * 2**30, 16 * 2**30
 MAX_POCA_AGENTS = 4096  # in a world; attention's memory grows with the square
 
 
@@ -43,9 +44,8 @@ class Plan:
     @property
     def needy_start(self) -> bool:
         asked = self.settings.needy_start
-        wanted = (
-            self.algo != "dqn" if asked is None else asked
-        )  # DQN learned survival worse with it
+        # DQN learned survival worse with it.
+        wanted = self.algo != "dqn" if asked is None else asked
         return wanted and 0 < self.settings.short_episode < self.scenario.ticks
 
     def progress(self, steps: int, seconds: float) -> float:
@@ -111,13 +111,25 @@ def make_plan(
         raise TerrariumError(f"MA-POCA takes up to {MAX_POCA_AGENTS:,} agents a world. Use ppo.")
     most = min(MAX_DEFAULT_WORLDS, MAX_DEFAULT_CELLS // (blueprint.width * blueprint.height))
     worlds = settings.worlds or max(1, min(AGENTS_AT_ONCE[algo] // founders, most))
-    if worlds * founders * settings.rollout * blueprint.observation_size * 4 > MAX_ROLLOUT_BYTES:
+    rollout_bytes = worlds * founders * settings.rollout * blueprint.observation_size * 4
+    if rollout_bytes > MAX_ROLLOUT_BYTES:
         raise TerrariumError(
             f"A rollout of {worlds * founders:,} agents for {settings.rollout} ticks would take "
             f"over {MAX_ROLLOUT_BYTES >> 30} GiB. Lower training.worlds or training.rollout, or "
             "train on a smaller world: the policy will run on the large one."
         )
+    if algo == "dqn" and rollout_bytes * settings.dqn.memory > MAX_MEMORY_BYTES:
+        raise TerrariumError(
+            f"{settings.dqn.memory} rollouts would take over {MAX_MEMORY_BYTES >> 30} GiB. "
+            "Lower training.dqn.memory."
+        )
     return Plan(scenario, settings, algo, seed, minutes, steps, learning, others, worlds)
+
+
+def check_device(device: str) -> str:
+    if device not in DEVICES:
+        raise unknown("device", device, DEVICES)
+    return device
 
 
 def _learning_groups(

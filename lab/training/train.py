@@ -12,11 +12,11 @@ import torch
 
 from ... import __version__
 from ...engine.errors import TerrariumError
-from ...engine.files import refuse_overwrite
 from ...scenarios.policies import PolicySpec
 from ...scenarios.scenario import Scenario
 from ...scenarios.simulation import ScenarioLike
 from ...systems.policy.policy_file import Weights
+from ..outputs import check_folder
 from .folder import TrainingFolder
 from .network import Hardware
 from .plan import Plan, make_plan
@@ -78,9 +78,9 @@ def train(
             f"{out} holds a training. Add --resume to continue it, or --force to replace it."
         )
     else:
-        refuse_overwrite(folder.path, force)
+        check_folder(folder.path, force)
     plan = make_plan(loaded, algo, seed, minutes, steps, teams, opponents)
-    _check_folder(folder, plan)
+    _protect_opponents(folder, plan)
     hardware = Hardware.choose(device, plan.settings.precision)
 
     with ExitStack() as stack:
@@ -93,8 +93,7 @@ def train(
             with _reading(folder):
                 run.resume(notes, saved)
         else:
-            folder.begin()
-            run.save(snapshot=True)
+            run.save(snapshot=True, afresh=True)
         if open_board:
             listeners.append(stack.enter_context(open_board))
         run.spend_budget(listeners, stack.enter_context(_deferring_interrupts()))
@@ -145,16 +144,17 @@ class _Run:
     def summary(self) -> dict[str, Any]:
         return self.facts | self._spent() | {"complete": self.progress >= 1}
 
-    def save(self, *, snapshot: bool) -> None:
-        summary, policies = self.summary(), {}
-        for team, learner in self.trainer.learners.items():
+    def save(self, *, snapshot: bool, afresh: bool = False) -> None:
+        summary, learners = self.summary(), self.trainer.learners
+        policies: dict[str | None, Weights] = {}
+        for team, learner in learners.items():
             weights = learner.network.weights()
             card = weights.card.model_copy(update={"training": summary | {"team": team}})
-            policies[team] = Weights(card, weights.tensors)
-        by_team = len({group.team_name for group in self.plan.scenario.blueprint.groups}) > 1
-        self.folder.save_policies(policies, by_team, self.trainer.steps if snapshot else None)
-        self.folder.save_summary(summary)
-        self.folder.save_checkpoint(summary, self.trainer.saved())
+            if len({group.team_name for group in self.plan.scenario.blueprint.groups}) > 1:
+                policies[team] = Weights(card, weights.tensors)
+            if len(learners) == 1:
+                policies[None] = Weights(card, weights.tensors)
+        self.folder.save(summary, policies, self.trainer.saved(), snapshot=snapshot, afresh=afresh)
 
     def resume(self, notes: dict[str, Any], saved: dict[str, torch.Tensor]) -> None:
         if changed := [text for key, text in MUST_MATCH.items() if notes[key] != self.facts[key]]:
@@ -174,9 +174,7 @@ class _Run:
         }
 
 
-def _check_folder(folder: TrainingFolder, plan: Plan) -> None:
-    if folder.path.is_file():
-        raise TerrariumError(f"{folder.path} is a file. Training needs a folder.")
+def _protect_opponents(folder: TrainingFolder, plan: Plan) -> None:
     for group, spec in plan.opponents.items():
         path = Path(spec) if isinstance(spec, str | Path) else None
         if path and path.exists() and path.resolve().is_relative_to(folder.path.resolve()):

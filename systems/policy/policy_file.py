@@ -134,10 +134,13 @@ class Weights:
             raise _refusal(path, "some of its weights are not numbers")
         return cls(card, tensors)
 
+    def to_bytes(self) -> bytes:
+        """The content of a policy file."""
+        return safetensors.numpy.save(self.tensors, {CARD_KEY: self.card.model_dump_json()})
+
     def save(self, path: Path) -> None:
-        data = safetensors.numpy.save(self.tensors, {CARD_KEY: self.card.model_dump_json()})
         with replacing(path) as draft:
-            draft.write_bytes(data)
+            draft.write_bytes(self.to_bytes())
 
     @property
     def hash(self) -> str:

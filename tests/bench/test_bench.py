@@ -272,6 +272,25 @@ def test_any_agent_system_plays_a_world_or_one_group_of_it(pond):
     assert (len(asked), summary["usage"]) == (1, {})
 
 
+def test_an_interrupted_run_leaves_the_earlier_results_and_replays(tmp_path):
+    class Impatient(terrarium.Policy):
+        def act(self, percepts):
+            raise KeyboardInterrupt
+
+    def run(systems, ticks):
+        options = {"output": tmp_path, "replays": True, "force": True, "limit": 1}
+        terrarium.bench(systems, overrides={"ticks": ticks}, **options)
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    before = run(["forager"], 2)
+    with pytest.raises(KeyboardInterrupt):
+        run(["forager", Impatient()], 3)
+    assert {path: path.read_bytes() for path in before} == before
+    assert terrarium.Replay.open(tmp_path / "replays.partial/1-forager-1.replay").ticks == 3
+    assert run(["forager"], 4).keys() == before.keys()
+    assert terrarium.Replay.open(tmp_path / "replays/1-forager-1.replay").ticks == 4
+
+
 def test_an_evaluator_gives_the_same_in_bench_in_eval_and_on_a_replay(tmp_path):
     short = {"ticks": 400, "needs.hunger_rate": 0.004}
     run = partial(bench, "forager", "wellbeing", mods=[WELLBEING], overrides=short, limit=2)

@@ -165,8 +165,9 @@ def test_the_measures_of_place_equal_a_plain_loop_over_the_states():
 @kernel
 def _nearest_others(out, buckets, cells, width, height):
     arrange(buckets, cells, 0, len(cells), width, height)
-    for row in range(len(cells)):
-        out[row] = nearest(buckets, cells[row].x, cells[row].y, buckets.slots[row])
+    for slot in range(len(cells)):
+        row = buckets.rows[slot]
+        out[row] = nearest(buckets, cells[row].x, cells[row].y, slot)
 
 
 @given(st.integers(1, 8192), st.integers(1, 2048), st.integers(1, 700), st.integers(1, 8))

@@ -151,6 +151,10 @@ def test_groups_of_a_team_share_a_network_though_they_see_and_do_different_thing
             {"algo": "poca", "overrides": {"births": {"enabled": True, "max_population": 5000}}},
             "4,096",
         ),
+        (
+            {"algo": "dqn", "overrides": {"training.dqn.memory": 1000, "training.rollout": 9000}},
+            "memory",
+        ),
         ({"resume": True}, "no checkpoint"),
     ],
 )
@@ -173,7 +177,9 @@ def test_an_earlier_training_is_kept_from_harm(tmp_path, monkeypatch):
     notes.write_text("mine")
 
     def files():
-        return {p: p.read_bytes() for p in tmp_path.iterdir() if p.is_file() and p.suffix != ".csv"}
+        return {
+            p: p.read_bytes() for p in tmp_path.rglob("*") if p.is_file() and p.suffix != ".csv"
+        }
 
     before = files()
     for options, complaint in [
@@ -187,12 +193,16 @@ def test_an_earlier_training_is_kept_from_harm(tmp_path, monkeypatch):
 
     def fill_the_disk(path, data):
         with path.open("wb") as file:
-            file.write(data[:100])
-        raise OSError(errno.ENOSPC, "No space left on device")
+            file.write(data[: 100 if "blue" in path.name else None])
+        if "blue" in path.name:
+            raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(Path, "write_bytes", fill_the_disk)
         terrarium.train(TWO_TEAMS, tmp_path, resume=True, steps=2000)
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(Path, "write_bytes", fill_the_disk)
+        terrarium.train(TWO_TEAMS, tmp_path, force=True, steps=2000, seed=1)
     assert files() == before
 
     assert terrarium.train(TWO_TEAMS, tmp_path, resume=True, steps=2000)["steps"] >= 2000
