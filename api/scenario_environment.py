@@ -50,6 +50,7 @@ class ScenarioEnvironment(Cast, Environment):
         for code, name in enumerate(self.action_names):
             self._codes |= {code: code, name: code}
         self._begun = False
+        self._ids: Array | None = None  # `_entities` as an array, once it has been asked for
         self._seat()
 
     @property
@@ -137,7 +138,7 @@ class ScenarioEnvironment(Cast, Environment):
         for entity, group in zip(*founders, strict=True):
             self._spare[self._groups[group]].append(entity)
         self._finished: set[Any] = set()  # the agents whose episode has ended
-        self._ids: Array | None = None  # `_entities` as an array, once it has been asked for
+        self._ids = None
         for agent in self._agents.values():
             self._embody(agent, take_over=True)
 

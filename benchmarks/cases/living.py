@@ -6,6 +6,7 @@ from typing import Any
 import terrarium
 
 from ..harness import Figure, case, peak_megabytes, rate
+from ..workloads import UNIT, runner, scaled
 
 WARM_UP, LONG_RUN = 20_000, 200_000  # ticks
 IMMORTAL = {"needs.hunger_rate": 0, "needs.thirst_rate": 0, "effects.attack_damage": 0}
@@ -17,36 +18,20 @@ def _stepping(scenario: str, worlds: int, ticks: int = 50, **options: Any) -> fl
         terrarium.Scenario.load(scenario, **options), range(worlds), policy=policy
     )
 
-    def chunk() -> float:
-        steps = 0
-        for _ in range(ticks):
-            steps += len(batch.world.agents)
-            batch.step()
-        return steps
-
-    return rate(chunk)
+    return rate(runner(batch, ticks))
 
 
 @case
 def stepping() -> Iterator[Figure]:
-    unit = "agent-steps/s"
-    yield Figure("evolution under breeder, 1 world", _stepping("evolution", 1), unit)
-    yield Figure("evolution under breeder, 16 worlds", _stepping("evolution", 16), unit)
-    hundredfold = {
-        "world.size": [640, 640],
-        "world.rough.count": 400,
-        "world.lakes.count": 1400,
-        "food.count": 15_000,
-        "agents.settlers.count": 10_000,
-        "births.max_population": 100_000,
-    }
-    large = _stepping("evolution", 1, overrides=hundredfold)
-    yield Figure("evolution under breeder, 10,000 founders in 1 world", large, unit)
-    yield Figure("commons under grazer, 64 worlds", _stepping("commons", 64), unit)
-    yield Figure("scouts under random, 512 worlds", _stepping("scouts", 512, policy="random"), unit)
+    yield Figure("evolution under breeder, 1 world", _stepping("evolution", 1), UNIT)
+    yield Figure("evolution under breeder, 16 worlds", _stepping("evolution", 16), UNIT)
+    large = _stepping("evolution", 1, overrides=scaled("evolution", 640))
+    yield Figure("evolution under breeder, 10,000 founders in 1 world", large, UNIT)
+    yield Figure("commons under grazer, 64 worlds", _stepping("commons", 64), UNIT)
+    yield Figure("scouts under random, 512 worlds", _stepping("scouts", 512, policy="random"), UNIT)
     for mod in ("inventory", "signals"):
         speed = _stepping("survival", 64, mods=[mod], overrides=IMMORTAL, policy="random")
-        yield Figure(f"survival with {mod} under random, 64 worlds", speed, unit)
+        yield Figure(f"survival with {mod} under random, 64 worlds", speed, UNIT)
 
 
 @case
@@ -55,7 +40,7 @@ def large_worlds() -> Iterator[Figure]:
     for mod in ("inventory", "signals", "commons"):
         overrides = {**crowd, **IMMORTAL, "agents.settlers.count": 20_000}
         speed = _stepping("survival", 1, mods=[mod], overrides=overrides, policy="random")
-        yield Figure(f"survival with {mod} under random, 20,000 agents", speed, "agent-steps/s")
+        yield Figure(f"survival with {mod} under random, 20,000 agents", speed, UNIT)
 
 
 @case

@@ -8,8 +8,8 @@ import numpy as np
 import terrarium
 
 from ..harness import Figure, case, rate
+from ..workloads import UNIT, runner, stepper
 
-UNIT = "agent-steps/s"
 STEPS = 300  # as many as the peer plays between its resets
 
 
@@ -40,25 +40,26 @@ def batches() -> Iterator[Figure]:
     ):
         env = terrarium.vector_env(scenario, worlds, copy=False)
         yield Figure(
-            f"vector_env, {scenario}, {worlds:,} worlds", _batch_rate(env), UNIT, goal=goal
+            f"vector_env, {scenario}, {worlds:,} worlds", rate(stepper(env)), UNIT, goal=goal
         )
 
 
 @case
 def large_worlds() -> Iterator[Figure]:
     local = {"predator_prey.global_state": False, "observations": ["predators", "prey", "blocked"]}
-    hunt = {"predator_prey.captures": 0, "agents.predators.count": 100, "agents.prey.count": 20_000}
+    crowd = {"agents.predators.count": 100, "agents.prey.count": 20_000}
+    stacked = {**local, **crowd, "world.size": [64, 64], "world.stack_agents": True}
     for name, scenario, overrides in (
-        ("savanna", "savanna", _survival(18_000, 512) | {"agents.predators.count": 2000}),
-        ("predator-prey", "predator-prey", {**hunt, **local, "world.size": [512, 512]}),
         (
-            "predator-prey, stacked on 64 × 64",
-            "predator-prey",
-            {**hunt, **local, "world.size": [64, 64], "world.stack_agents": True},
+            "savanna, 512 × 512",
+            "savanna",
+            _survival(18_000, 512) | {"agents.predators.count": 2000},
         ),
+        ("predator-prey, 512 × 512", "predator-prey", {**local, **crowd, "world.size": [512, 512]}),
+        ("predator-prey, stacked on 64 × 64", "predator-prey", stacked),
     ):
-        sim = terrarium.Simulation(scenario, overrides=overrides)
-        yield Figure(f"{name}, 20,000 agents under its scripts", _scripted_rate(sim), UNIT)
+        sim = terrarium.Simulation(scenario, overrides={**overrides, "ticks": 30})
+        yield Figure(f"{name}, 20,000 agents under its scripts", rate(runner(sim, 30)), UNIT)
 
 
 @case
@@ -83,18 +84,6 @@ def _multi_agent_rate(world: terrarium.ScenarioEnvironment, agents: int) -> floa
     return rate(chunk)
 
 
-def _scripted_rate(sim: terrarium.Simulation) -> float:
-    def chunk() -> int:
-        sim.reset(0)
-        steps = 0
-        for _ in range(STEPS // 10):
-            steps += sim.alive
-            sim.step()
-        return steps
-
-    return rate(chunk)
-
-
 def _parallel_rate(env) -> float:
     """It counts the agents of the world, and not empty slots."""
     unborn = range(len(env.possible_agents), 2 * env.simulation.world.blueprint.population_limit)
@@ -111,10 +100,3 @@ def _parallel_rate(env) -> float:
         return steps
 
     return rate(chunk)
-
-
-def _batch_rate(env: terrarium.VectorEnv) -> float:
-    shape = (STEPS // 3, env.worlds, env.slots)
-    actions = np.random.default_rng(0).integers(0, len(env.action_names), shape)
-    env.reset()
-    return rate(lambda: sum(np.count_nonzero(env.step(row)[4]["alive"]) for row in actions))

@@ -90,7 +90,7 @@ def hear(world: World) -> Array:
     """For each of the nearest speakers: its word, one-hot, and if `located` its place."""
     agents, settings = world.agents, world.blueprint.settings["signals"]
     heard = np.zeros((len(agents), settings.voices, _voice_size(settings)), np.float32)
-    speakers = np.flatnonzero(agents.raw[Signal]["word"] != SILENT)
+    speakers = (agents.raw[Signal]["word"] != SILENT).nonzero()[0]
     if len(speakers):
         earshot = world.service(_Earshot)
         rows, ranks = earshot.nearest(world, np.arange(len(agents)), speakers)

@@ -248,6 +248,19 @@ def test_sightings_match_a_search_of_everyone(prey, size, sight, slots):
         assert (np.rint(seen[row, : len(nearest), :2] * sight) == offsets[nearest]).all()
 
 
+@pytest.mark.parametrize("size", [[60, 60], [1, 1]])
+def test_under_the_global_state_everyone_is_listed_in_order(size):
+    world = {"size": size, "stack_agents": True}
+    overrides = {"world": world, "predator_prey.obstacles": 0, "agents.prey.count": 90}
+    sim = Simulation("predator-prey", overrides=overrides)
+    here = np.array(cells(sim))
+    seen = sim.observations[:2, sim.world.blueprint.layout()["prey"]].reshape(2, 90, 8)
+    for row, offsets in enumerate(here[None, 2:] - here[:2, None]):
+        order = np.argsort((offsets**2).sum(1), kind="stable")
+        assert (np.rint(seen[row, :, :2] * size[0]) == offsets[order]).all()
+        assert seen[row, :, 7].all()
+
+
 @pytest.mark.parametrize(("sight", "seen"), [(-50, 0), (np.nan, 0), (1, 1), (np.inf, 2)])
 def test_whatever_sight_a_mod_writes_stays_within_the_radius(sight, seen):
     sim = hunt("Pr.r.....r", "random", observations=["prey"], predator_prey__global_state=False)

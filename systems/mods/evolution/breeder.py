@@ -30,7 +30,7 @@ def add_breeder(mod: Mod) -> None:
 
 def see_mates(world: World) -> Array:
     """For a fertile agent, 1 and then the slot of the nearest fertile one in sight; else zeros."""
-    seen, ready = np.zeros((len(world.agents), 5), np.float32), np.flatnonzero(fertile(world))
+    seen, ready = np.zeros((len(world.agents), 5), np.float32), fertile(world).nonzero()[0]
     seen[ready, 0] = 1
     if len(ready) > 1:
         matchmaker = world.service(_Matchmaker)

@@ -23,6 +23,7 @@ TIE_DRAW, WANDER_DRAW = purpose("pursuit"), purpose("wander")
 ALARM = 3  # an evader flees from a predator this many steps away, and otherwise saves stamina
 DETOUR = 4  # a chaser follows no path longer than this many times the scale of its sight
 EXPOSED = 1000  # counts against a path that a predator can step onto
+FAR = 1 << 30  # steps to a rival that is not there, or cannot be reached
 PECKISH, PARCHED = 0.4, 0.3  # a hunter hunts below that hunger, unless below that thirst
 
 
@@ -163,7 +164,12 @@ def _spread(paths: Paths, ground: Array, mind: _Mind, reached: int, own: int, li
 
 @lean_kernel
 def _rival(paths: Paths, mind: _Mind, seen: Array, at: int, here: Any) -> tuple[int, int]:
-    """The cell of the rival in a slot, and the fewest steps that it could be away."""
+    """The cell of the rival in a slot, and the fewest steps that it could be away.
+
+    Slots are in order of straight distance, so no later one is under half as many steps away.
+    """
+    if seen[at + SLOT - 1] == 0:
+        return 0, FAR
     x = min(max(here.x + round(seen[at] * paths.scale), 0), paths.grid.width - 1)
     y = min(max(here.y + round(seen[at + 1] * paths.scale), 0), paths.grid.height - 1)
     dx, dy = abs(x - here.x), abs(y - here.y)
@@ -183,15 +189,20 @@ def _survey(paths: Paths, ground: Array, mind: _Mind, seen: Array, here: Any, ru
     That is 0 if no rival is near enough to react to.
     """
     furthest, beyond = (ALARM, run) if mind.flees else (int(DETOUR * paths.scale), 0)
-    own, stop, limit = cell_at(paths.grid, 0, here.x, here.y), mind.start, furthest + 1
-    while stop < mind.stop and seen[stop + SLOT - 1]:
-        limit, stop = min(limit, _rival(paths, mind, seen, stop, here)[1]), stop + SLOT
+    own, limit = cell_at(paths.grid, 0, here.x, here.y), furthest + 1
+    for at in range(mind.start, mind.stop, SLOT):
+        apart = _rival(paths, mind, seen, at, here)[1]
+        if apart > 2 * limit:
+            break
+        limit = min(limit, apart)
     # A short search is tried first, since it can leave out the rivals well beyond its limit.
     while limit <= furthest:
-        reached = 0
-        for at in range(mind.start, stop, SLOT):
+        reached, bound = 0, limit + beyond + run
+        for at in range(mind.start, mind.stop, SLOT):
             cell, apart = _rival(paths, mind, seen, at, here)
-            if apart <= limit + beyond + run and paths.steps[cell] == 0:
+            if apart > 2 * bound:
+                break
+            if apart <= bound and paths.steps[cell] == 0:
                 paths.steps[cell], paths.queue[reached] = 1, cell
                 reached += 1
         reached = _spread(paths, ground, mind, reached, own, (limit, beyond))
@@ -207,11 +218,11 @@ def _worth(steps: Array, ground: Array, cell: int, stride: int, cells: int, flee
     """How good a run of up to `cells` is. A stride of 0 is staying."""
     if ground[cell + stride] & BLOCKED:
         return -np.inf
-    closest = last = 1 << 30
+    closest = last = FAR
     for _ in range(cells):
         if (ground[cell + stride] & BLOCKED) == 0:
             cell += stride
-            last = steps[cell] - 1 if steps[cell] else 1 << 30
+            last = steps[cell] - 1 if steps[cell] else FAR
             closest = min(closest, last)
     return float(last - EXPOSED * (closest <= 1) if flees else -closest)
 

@@ -105,7 +105,7 @@ def _write_blocks(first: int, last: int, sheet: Sheet, herd: Herd, lens: _Lens) 
     for world in range(first, last):
         most = max(most, herd.starts[world + 1] - herd.starts[world])
     buckets = _Buckets(np.empty(SPARSEST * most + 3, np.int32), np.empty((most, 3), np.int32))
-    keys = np.empty(most, np.int64)  # each is a distance² above the 32 bits of a row
+    keys = np.empty(3 * most + 1, np.int64)  # a distance² above a row's 32 bits; and room to sort
     for world in range(first, last):
         if sheet.wanted[world]:
             _write_world(sheet, herd, lens, buckets, keys, world)
@@ -207,6 +207,23 @@ def _sort_into(
 
 
 @lean_kernel
+def _nearly_sort(keys: Array, count: int) -> None:
+    """A counting sort of keys[:count] into as many ranges, after which insertion is quick."""
+    given, ends, largest = keys[count : 2 * count], keys[2 * count : 3 * count + 1], 0
+    for index in range(unsigned(count)):
+        given[index], ends[index], largest = keys[index], 0, max(largest, keys[index])
+    ends[count], scale = 0, (count - 1) / largest
+    for key in given:
+        ends[unsigned(key * scale + 1)] += 1
+    for index in range(unsigned(count)):
+        ends[index + unsigned(1)] += ends[index]
+    for key in given:
+        part = unsigned(key * scale + 1) - unsigned(1)
+        keys[unsigned(ends[part])] = key
+        ends[part] += 1
+
+
+@lean_kernel
 def _nearest(
     keys: Array,
     slots: int,
@@ -237,6 +254,8 @@ def _nearest(
         if count >= slots or radius >= sight:
             break
         radius *= 2
+    if min(count, slots) > FEW:
+        _nearly_sort(keys, count)
     for index in range(1, count):  # an insertion sort that keeps only the first `slots`
         key, place = keys[unsigned(index)], min(index, slots)
         while place > 0 and keys[unsigned(place - 1)] > key:
