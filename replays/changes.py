@@ -103,7 +103,7 @@ def _any(builder: Any, vector: Any) -> Any:
 
 @operation
 def _word(_: Any, address: Any) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, values: _load(builder, values[0])
+    return types.uint64(types.int64), lambda _, builder, __, values: _load(builder, values[0])
 
 
 @operation
@@ -131,6 +131,12 @@ def _four_words_miss(_: Any, new: Any, old: Any, change: Any, size: Any) -> Any:
 
 
 @lean_kernel
+def _low_bits(count: int) -> int:
+    """From 1 to 64 of them."""
+    return ~unsigned(0) >> unsigned(64 - count)
+
+
+@lean_kernel
 def _misses(new: int, old: int, change: int, width: int) -> bool:
     """Whether the record at `new` is anything but `old` plus `change`."""
     missed = False
@@ -142,13 +148,14 @@ def _misses(new: int, old: int, change: int, width: int) -> bool:
 @lean_kernel
 def _surprise(chunk: Any, track: Any, slot: int, new: int, old: int, width: int) -> int:
     """Note a record's change, and return its palette entry."""
-    words, mixed = (width + 7) >> 3, width
-    change = _at(track.palette + 8 * words * track.entries, np.int64)  # kept only if it is new
+    # Sums that may wrap round are unsigned, since Numba assumes that signed ones do not.
+    words, mixed = (width + 7) >> 3, unsigned(width)
+    change = _at(track.palette + 8 * words * track.entries, np.uint64)  # kept only if it is new
     for word in range(words):
-        left = min(width - 8 * word, 8)
-        change[word] = (_word(new + 8 * word) - _word(old + 8 * word)) & ~(-256 << 8 * left - 8)
-        mixed = (mixed ^ (mixed >> 29) ^ change[word]) * _MIX
-    lookup, place = _at(chunk.lookup, np.int32), unsigned(mixed) >> unsigned(64 - LOOKUP_BITS)
+        difference = _word(new + 8 * word) - _word(old + 8 * word)
+        change[word] = difference & _low_bits(8 * min(width - 8 * word, 8))
+        mixed = (mixed ^ (mixed >> unsigned(29)) ^ change[word]) * unsigned(_MIX)
+    lookup, place = _at(chunk.lookup, np.int32), mixed >> unsigned(64 - LOOKUP_BITS)
     entry: int = lookup[place] if lookup[place] < track.entries else 0  # it may be another track's
     code = entry + 1
     if _misses(new, old, track.palette + 8 * words * entry, width):
@@ -195,15 +202,15 @@ def _predict(chunk: Any, group: Any, track: Any, source: int, rows: int, width: 
         count, old = min(_BATCH, rows - first), shadow + first * step
         new = _readable(chunk, source + first * width, count * width, source + rows * width)
         # Misses are too irregular for the processor to foresee, so they are found with no branch.
-        missed, unknown = 0, 0
+        missed, unknown = unsigned(0), 0
         for row in range(count - 1, -1, -1):
             entry = guesses[keys[first + row]]
             unknown |= entry
             change = palette + entry * stride
-            missed += missed + _misses(new + row * width, old + row * step, change, width)
-        missed = ~(-2 << count - 1) if unknown < 0 else missed
+            missed += missed + unsigned(_misses(new + row * width, old + row * step, change, width))
+        missed = _low_bits(count) if unknown < 0 else missed
         while missed:
-            row, missed = trailing_zeros(missed), missed & missed - 1
+            row, missed = signed(trailing_zeros(missed)), missed & missed - unsigned(1)
             now, before = new + row * width, old + row * step
             entry = guesses[keys[first + row]]
             if unknown >= 0 or entry < 0 or _misses(now, before, palette + entry * stride, width):

@@ -1,5 +1,6 @@
 """Decodes a chunk, as far as is asked, and checks everything that it hands out."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -42,10 +43,12 @@ class Chunk:
         self._decoded, self._reads = range(0), 0  # some frames, and how often they were asked for
         self._columns: dict[str, dict[str, _Column]] = {}
 
-    def state(self, tick: int) -> State:
+    def state(self, tick: int, copy: bool) -> State:
+        """Without `copy` its arrays are read-only."""
         at, shape = self._reach(tick - self.first), (self.layout.height, self.layout.width)
+        take = _Column.copy_at if copy else _Column.at
         groups = {
-            group: {name: column.at(at) for name, column in columns.items()}
+            group: {name: take(column, at) for name, column in columns.items()}
             for group, columns in self._columns.items()
         }
         layers = {name: cells.reshape(shape) for name, cells in groups.pop(LAYERS).items()}
@@ -56,7 +59,19 @@ class Chunk:
         at = self._reach(tick - self.first)
         agents = self._columns["agent"]
         actions = agents["Action"].at(at)["code"].astype(np.int64)
-        return self.steps.step(tick - self.first, agents["id"].at(at), actions)
+        return self.steps.step(tick - self.first, agents["id"].at(at).copy(), actions)
+
+    def rows(self, group: str, ticks: range) -> Iterator[tuple[Array, dict[str, Array]]]:
+        """See `Replay.rows`."""
+        frames = range(ticks.start - self.first, ticks.stop - self.first, ticks.step)
+        frame_bytes = sum(track.frame_bytes for track in self._tracks[group].values())
+        count = READ_AHEAD_BYTES // max(frame_bytes * frames.step, 1) + 1
+        for start in range(0, len(frames), count):
+            some = frames[start : start + count]
+            present = _Presence.of(self._slots[group], some)
+            columns = self._decode(group, some, present)
+            when = np.array(ticks[start : start + count]).repeat(np.diff(present.starts))
+            yield when, {name: column.end_to_end(len(some)) for name, column in columns.items()}
 
     def history(self, kind: str, entity: int) -> dict[str, Array] | None:
         """An entity's columns in each frame of its life; None if it is not in this chunk."""
@@ -88,8 +103,11 @@ class Chunk:
         """Decode a frame, unless that has been done; returns its place among those decoded."""
         if frame not in self._decoded:
             frames, self._reads = self._worth_decoding(frame), 0
-            columns = {group: self._decode(group, frames) for group in self._tracks}
-            ticks = columns[SINGLETONS]["Clock"].whole()["tick"]
+            columns = {
+                group: self._decode(group, frames, _Presence.of(slots, frames))
+                for group, slots in self._slots.items()
+            }
+            ticks = columns[SINGLETONS]["Clock"].records["tick"]
             right = np.array_equal(ticks - self.first, frames)
             require(right, f"the clock is wrong at or near tick {self.first + frame}")
             self._decoded, self._columns = frames, columns
@@ -110,27 +128,22 @@ class Chunk:
     @cached_property
     def _most_frames(self) -> int:
         """To decode at once."""
-        frame_bytes = sum(
-            track.slots.count * (track.dtype.itemsize + 8)
-            for tracks in self._tracks.values()
-            for track in tracks.values()
-            if not track.constant or track.slots.lives
-        )
+        tracks = (track for tracks in self._tracks.values() for track in tracks.values())
+        frame_bytes = sum(t.frame_bytes for t in tracks if not t.constant or t.slots.lives)
         return READ_AHEAD_BYTES // max(frame_bytes, 1)
 
-    def _decode(self, group: str, frames: range) -> dict[str, "_Column"]:
+    def _decode(self, group: str, frames: range, present: "_Presence") -> dict[str, "_Column"]:
         slots, tracks = self._slots[group], self._tracks[group]
         if self._columns and not slots.lives and all(each.constant for each in tracks.values()):
             return self._columns[group]
         values = {name: (track.dtype, track.during(frames)) for name, track in tracks.items()}
         if group in self.layout.tables:
             values = {"id": (slots.ids.dtype, slots.ids.view(np.uint8).reshape(1, -1, 4)), **values}
-        present = _Presence.of(slots, frames)
         columns = {
             name: _Column.of(dtype, records, present) for name, (dtype, records) in values.items()
         }
         if group in self.layout.tables:
-            check_columns(self.layout, group, {name: columns[name].whole() for name in tracks})
+            check_columns(self.layout, group, {name: columns[name].records for name in tracks})
         return columns
 
 
@@ -153,24 +166,35 @@ class _Presence(NamedTuple):
 class _Column(NamedTuple):
     """One array of the state in some frames."""
 
-    dtype: np.dtype[Any]
-    rows: Array  # uint8 [rows, bytes in a record]
+    rows: Array  # uint8 [rows, bytes in a record], which NumPy copies faster than records
+    records: Array  # the same memory, read-only
     starts: list[int] | None  # of each frame's rows, and their end; None if each has them all
 
     @classmethod
     def of(cls, dtype: np.dtype[Any], records: Array, present: _Presence) -> Self:
         """From what `Track.during` gives."""
         frames, slots, width = records.shape
-        rows = records.reshape(frames * slots, width)
-        if present.cells is None or present.slots is None:
-            return cls(dtype, rows, present.starts if frames > 1 else None)
-        chosen = present.cells if frames > 1 else present.slots
-        return cls(dtype, rows.take(chosen, axis=0), present.starts)
+        rows, starts = np.ascontiguousarray(records).reshape(frames * slots, width), None
+        if present.cells is not None and present.slots is not None:
+            rows = rows.take(present.cells if frames > 1 else present.slots, axis=0)
+        if present.cells is not None or frames > 1:
+            starts = present.starts
+        typed = np.ndarray(len(rows), dtype, rows)
+        typed.flags.writeable = False
+        return cls(rows, typed, starts)
 
     def at(self, frame: int) -> Array:
-        dtype, rows, starts = self
-        rows = rows if starts is None else rows[starts[frame] : starts[frame + 1]]
-        return np.ndarray(len(rows), dtype, rows.copy())
+        _, records, starts = self
+        return records if starts is None else records[starts[frame] : starts[frame + 1]]
 
-    def whole(self) -> Array:
-        return np.ndarray(len(self.rows), self.dtype, self.rows)
+    def copy_at(self, frame: int) -> Array:
+        rows, records, starts = self
+        rows = rows if starts is None else rows[starts[frame] : starts[frame + 1]]
+        return np.ndarray(len(rows), records.dtype, rows.copy())
+
+    def end_to_end(self, frames: int) -> Array:
+        if self.starts is not None or frames == 1:
+            return self.records
+        return np.ndarray(
+            frames * len(self.rows), self.records.dtype, np.tile(self.rows, (frames, 1))
+        )

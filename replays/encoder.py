@@ -8,11 +8,10 @@ import numba
 import numpy as np
 
 from ..engine.arrays import Array
-from ..engine.errors import TerrariumError
 from ..engine.history import EVENT, Step
 from ..systems.rules import MOVES, Verb
 from . import changes
-from .changes import CROWDED, NO_FIT, ODD_STEP, REGROUPED
+from .changes import CROWDED, NO_FIT, ODD_STEP, REGROUPED, odd_choices
 from .header import LAYERS, SINGLETONS, Layout
 from .sections import Section
 from .source import Source
@@ -110,17 +109,11 @@ class Encoder:
         """Do for a frame what the kernel has left over."""
         rows = slice(*source["agent"].span.tolist())
         if report & ODD_STEP and step is not _NO_STEP:
-            odd = changes.odd_choices(self._ids[rows], self._codes[rows], step.ids, step.actions)
-            self.steps.add_odd_choices(self.frames, odd)
+            shown = self._ids[rows].copy(), self._codes[rows].copy()  # so of one type, for Numba
+            self.steps.add_odd_choices(self.frames, odd_choices(*shown, step.ids, step.actions))
         if report & REGROUPED:
-            groups = self.layout.groups
-            census = np.bincount(self._group_of[rows].view(np.uint16), minlength=groups)
-            if len(census) > groups:
-                raise TerrariumError(
-                    f"Tick {self.first + self.frames} cannot be recorded: an agent's Team.group "
-                    f"must be from 0 to {groups - 1}."
-                )
-            self._census[self.frames] = census
+            groups = self._group_of[rows]
+            self._census[self.frames] = np.bincount(groups, minlength=self.layout.groups)
         if report & CROWDED:
             tracks = (track for group in self._groups.values() for track in group.tracks.values())
             self.full = not all(track.make_room() for track in tracks)

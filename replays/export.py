@@ -3,25 +3,22 @@
 import contextlib
 import csv
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..engine.arrays import Array
+from ..engine.arrays import Array, join_records
 from ..engine.errors import TerrariumError, unknown
 from ..engine.files import replacing
-from ..engine.state import State
 from ..engine.text import csv_cell
-from .reader import Replay
+from .header import LAYERS, SINGLETONS
+from .reader import Progress, Replay
 
-WORLD = (
-    "world"  # the "kind" whose one row a tick holds the clock, the settings and mods' singletons
-)
 BATCH_ROWS = 2**15  # written at once
-BATCH_TICKS = 1024
+EVENT_TICKS = 1024  # whose events are written at once
 MAX_COLUMNS = 16_384  # as in a spreadsheet
 
 
@@ -34,19 +31,15 @@ class Labels:
 
 
 Batch = dict[str, Array | Labels]
-Progress = Callable[[float], None]
+Rows = tuple[Array, dict[str, Array]]  # each one's tick, and the columns
 
 
 def entity_rows(replay: Replay, kind: str, ticks: range, progress: Progress) -> Iterator[Batch]:
     """A row per entity and tick, and a column for each number of each component."""
     schema = replay.schema
-    if kind != WORLD and kind not in schema["kinds"]:
-        raise unknown("entity kind", kind, [*schema["kinds"], WORLD])
-
-    def columns(state: State) -> dict[str, Array]:
-        return state.singletons if kind == WORLD else state.tables[kind]
-
-    for when, records in _gathered(replay, ticks, columns, progress):
+    if kind != SINGLETONS and kind not in schema["kinds"]:
+        raise unknown("entity kind", kind, [*schema["kinds"], SINGLETONS])
+    for when, records in _gathered(replay.rows(kind, ticks), progress):
         batch: Batch = {"tick": when}
         for name, column in records.items():
             batch.update(_numbers(name, column))
@@ -63,16 +56,17 @@ def layer_rows(replay: Replay, layer: str, ticks: range, progress: Progress) -> 
     schema = replay.schema
     if layer not in schema["layers"]:
         raise unknown("layer", layer, schema["layers"])
-    for when, cells in _gathered(replay, ticks, lambda s: {"": s.layers[layer].ravel()}, progress):
+    parts = ((when, {layer: layers[layer]}) for when, layers in replay.rows(LAYERS, ticks))
+    for when, cells in _gathered(parts, progress):
         y, x = np.divmod(np.arange(len(when), dtype=np.int32), schema["width"])
-        yield {"tick": when, "x": x, "y": y % schema["height"], "value": cells[""]}
+        yield {"tick": when, "x": x, "y": y % schema["height"], "value": cells[layer]}
 
 
 def event_rows(replay: Replay, ticks: range, progress: Progress) -> Iterator[Batch]:
     """A row per event of the steps from these ticks."""
     names, causes = replay.schema["events"], replay.schema["causes"]
-    for start in range(ticks.start, ticks.stop, BATCH_TICKS):
-        events = replay.events(start, min(start + BATCH_TICKS, ticks.stop))
+    for start in range(ticks.start, ticks.stop, EVENT_TICKS):
+        events = replay.events(start, min(start + EVENT_TICKS, ticks.stop))
         events = events[(events["tick"] - ticks.start) % ticks.step == 0]
         cause = np.where(events["kind"] == names.index("died"), events["value"], -1).astype(int)
         yield {
@@ -96,23 +90,18 @@ def write_table(batches: Iterable[Batch], path: Path) -> int:
         raise TerrariumError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def _gathered(
-    replay: Replay, ticks: range, columns: Callable[[State], dict[str, Array]], progress: Progress
-) -> Iterator[tuple[Array, dict[str, Array]]]:
-    """Several ticks' columns at a time, end to end, and the tick of each row."""
-    parts: list[dict[str, Array]] = []
-    counts: list[int] = []
-    for index, tick in enumerate(ticks):
-        parts.append(columns(replay[tick]))
-        counts.append(len(next(iter(parts[-1].values()))))
-        if tick == ticks[-1] or len(parts) == BATCH_TICKS or sum(counts) >= BATCH_ROWS:
-            when = np.array(ticks[index + 1 - len(parts) : index + 1]).repeat(counts)
-            yield when, {  # NumPy would join records field by field
-                name: np.ndarray(len(when), first.dtype, b"".join(p[name].tobytes() for p in parts))
-                for name, first in parts[0].items()
-            }  # fmt: skip
-            parts, counts = [], []
-            progress(tick)
+def _gathered(parts: Iterator[Rows], progress: Progress) -> Iterator[Rows]:
+    """Short parts joined, up to BATCH_ROWS."""
+    for part in parts:
+        some, count = [part], len(part[0])
+        while count < BATCH_ROWS and (following := next(parts, None)):
+            some.append(following)
+            count += len(following[0])
+        when = np.concatenate([ticks for ticks, _ in some])
+        names = [name for name, column in part[1].items() if column.itemsize]
+        yield when, {name: join_records([each[name] for _, each in some]) for name in names}
+        if count:
+            progress(when[-1])
 
 
 def _numbers(name: str, column: Array) -> Iterator[tuple[str, Array]]:

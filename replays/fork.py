@@ -11,8 +11,8 @@ from ..scenarios.documents import flatten, merge, override_document
 from ..scenarios.policies import PolicyChoice
 from ..scenarios.simulation import Simulation
 from .header import describe_policies
-from .reader import Replay
-from .rebuild import Progress, apply_recorded, is_same, simulation_at, take_up
+from .reader import Progress, Replay
+from .rebuild import apply_recorded, is_same, simulation_at, take_up
 from .recorder import Recorder
 
 __all__ = ["fork", "last_tick", "play_fork", "simulation_at"]

@@ -4,7 +4,7 @@ import bisect
 import operator
 import weakref
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -31,6 +31,8 @@ from .container import (
 from .header import check_header
 from .index import MAX_FRAMES, Entry, read_index, scan
 from .steps import TIMED_EVENT, Steps
+
+Progress = Callable[[float], None]  # is told the tick that a long job has reached
 
 CACHE_BYTES = 2**25  # of decoded chunks, besides the latest
 CACHE_CHUNKS = 8
@@ -113,10 +115,11 @@ class Replay:
 
     def __getitem__(self, tick: int) -> State:
         """The state at a tick, which is the caller's to keep. -1 is the last."""
-        tick = operator.index(tick)
-        tick = self._valid(self.ticks + 1 + tick if tick < 0 else tick, self.ticks)
-        with self._reporting:
-            return self._chunk_at(tick).state(tick)
+        return self._state(tick, copy=True)
+
+    def view(self, tick: int) -> State:
+        """The same with read-only arrays, which spares copying a large map for every tick."""
+        return self._state(tick, copy=False)
 
     def __iter__(self) -> Iterator[State]:
         return (self[tick] for tick in range(self.first_tick, self.ticks + 1))
@@ -203,6 +206,23 @@ class Replay:
                     break  # ids are never reused
         return {name: np.concatenate([part[name] for part in parts]) for name in types}
 
+    def rows(self, kind: str, ticks: range) -> Iterator[tuple[Array, dict[str, Array]]]:
+        """Each row's tick and the read-only columns of a kind, for several ticks at a time.
+
+        The kind "layer" has a row per cell, and "world" one row of the singletons.
+        """
+        if kind not in self._layout.arrays:
+            raise unknown("entity kind", kind, self._layout.arrays)
+        if ticks.step < 0:
+            raise TerrariumError("The ticks must rise.")
+        while ticks:
+            self._valid(ticks[-1], self.ticks)
+            with self._reporting:
+                chunk = self._chunk_at(self._valid(ticks[0], self.ticks))
+                count = bisect.bisect_left(ticks, chunk.first + chunk.frames)
+                yield from chunk.rows(kind, ticks[:count])
+            ticks = ticks[count:]
+
     def summary(self, stride: int = 1) -> Summary:
         """The population and the number of events over the whole replay. It decodes no chunk."""
         split = self._layout.groups
@@ -242,7 +262,7 @@ class Replay:
                         tick = entry.stop
                         continue
             for each in range(tick, min(entry.stop, last + 1)):
-                if self[each] != other[each]:
+                if self.view(each) != other.view(each):
                     return each
             tick = entry.stop
         return None
@@ -266,6 +286,12 @@ class Replay:
                     entry,
                     self._blocks.read(entry.offset, self._checked_end(entry) - entry.offset),
                 )
+
+    def _state(self, tick: int, copy: bool) -> State:
+        tick, last = operator.index(tick), self.ticks
+        tick = self._valid(last + 1 + tick if tick < 0 else tick, last)
+        with self._reporting:
+            return self._chunk_at(tick).state(tick, copy)
 
     def _checked_end(self, entry: Entry) -> int:
         chunk = self._blocks.payload(entry.offset, Kind.SUMMARY)[1]

@@ -1,10 +1,8 @@
 """From a replay back to a running simulation. Nothing is loaded from a path that a replay gives."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from ..engine.errors import ModError, TerrariumError
 from ..engine.history import Command, Step
@@ -15,12 +13,10 @@ from ..scenarios.simulation import Simulation
 from ..systems.policy.language.agents import PlannedTeam, SingleAgent
 from ..systems.policy.learned import notify
 from .header import Layout, describe_policies
-from .reader import Replay
-
-Progress = Callable[[float], None]
+from .reader import Progress, Replay
 
 # These ask a server, which costs money and gives other answers each time.
-_ONLY_ON_REQUEST = (SingleAgent.name, PlannedTeam.name)
+ONLY_ON_REQUEST = (SingleAgent.name, PlannedTeam.name)
 
 
 class MismatchError(TerrariumError):
@@ -93,7 +89,7 @@ def simulation_at(
         else:
             sim.batch.set_policy(group, specs.setdefault(group, given[group]))
         chosen = sim.batch.policies.by_group[index]
-        if chosen and chosen.memory_size and chosen.name not in _ONLY_ON_REQUEST:
+        if chosen and chosen.memory_size and chosen.name not in ONLY_ON_REQUEST:
             remembering += [group] * is_same(describe_policies(sim.batch)[group], recorded[group])
     if remembering:
         _remember(sim, replay, state.tick, specs, remembering, progress)
@@ -111,7 +107,7 @@ def is_same(policy: Mapping[str, str], other: Mapping[str, str]) -> bool:
 def take_up(sim: Simulation, replay: Replay, group: str, policy: Mapping[str, str]) -> PolicySpec:
     """Give a group a recorded policy, if its name is enough to find it."""
     name = policy["name"]
-    if name in policy_names(sim.world.blueprint) and name not in _ONLY_ON_REQUEST:
+    if name in policy_names(sim.world.blueprint) and name not in ONLY_ON_REQUEST:
         sim.batch.set_policy(group, name)
         if is_same(describe_policies(sim.batch)[group], policy):
             return name
@@ -133,9 +129,9 @@ def apply_recorded(sim: Simulation, replay: Replay, command: Command) -> None:
 
 
 def replay_actions(sim: Simulation, replay: Replay, step: Step, consult_policies: bool) -> None:
-    if not np.array_equal(sim.world.agents.ids, step.ids):
+    if sim.world.agents.ids.tobytes() != step.ids.tobytes():
         raise MismatchError(replay, step.tick, "the agents that chose")
-    sim.step(step.actions, consult_policies=consult_policies)
+    sim.play(step.actions, consult_policies=consult_policies)
 
 
 def _remember(

@@ -52,7 +52,7 @@ class Slots:
         """bool [frames, count]; None if all are there throughout."""
         if self.lives is None:
             return None
-        each = _column(frames.start, frames.stop)
+        each = _column(frames.start, frames.stop)[:: frames.step]
         present: Array = (self.lives[0] <= each) & (each < self.lives[1])
         return None if present.all() else present
 
@@ -125,6 +125,7 @@ class Track:
         cued = self._mode & CUED and slots.cues is not None
         require(self._mode == 0 or cued, "a column has no valid mode")
         require(not self._mode & REMEMBERS or slots.count <= MAX_REMEMBERED, "a column is too long")
+        self.frame_bytes = slots.count * (self._width + 8)  # roughly, while one is decoded
         self.cued_words = -(-self._width // 8) if cued else 0
         self._first = records(first, slots.count, self._width, "first records")
         self.constant = not (self._width and (len(self._palette_bytes) or self._mode & ABSOLUTE))
@@ -134,6 +135,8 @@ class Track:
         """Every slot's record: uint8 [frames, slots, width], or one frame if all are alike."""
         if self.constant:
             return self._first[None]
+        if frames.step > 1:
+            return self.during(range(frames.start, frames[-1] + 1))[:: frames.step]
         if self._mode & ABSOLUTE:
             values = self._bytes(
                 self._palette.take(self._entries.between(frames.start, frames.stop), 0)

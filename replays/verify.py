@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..engine.errors import TerrariumError
-from ..engine.history import EVENT, Step
+from ..engine.history import Step
 from ..engine.state import State
 from ..scenarios.policies import EXTERNAL
 from ..scenarios.simulation import Simulation
 from .container import ReplayError
-from .reader import Replay
-from .rebuild import MismatchError, Progress, apply_recorded, replay_actions, scenario_of
+from .reader import Progress, Replay
+from .rebuild import MismatchError, apply_recorded, replay_actions, scenario_of
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def verify(
         for command in step.commands:
             apply_recorded(sim, replay, command)
         replay_actions(sim, replay, step, consult_policies=False)
-        _compare(replay, replay[tick + 1], sim, (step, played.pop()))
+        _compare(replay, replay.view(tick + 1), sim, (step, played.pop()))
         if progress:
             progress(tick)
     return Verified(sim.tick, sim.state_hash(), from_seed)
@@ -73,17 +73,18 @@ def _compare(
     if column := state.difference(sim.world.view()):
         raise MismatchError(replay, state.tick, column)
     groups, kinds = len(replay.schema["groups"]), len(replay.schema["events"])
-    counts = np.zeros(groups + kinds + 1, np.int64)
-    counts[:groups] = np.bincount(state.agents["Team"]["group"], minlength=groups)
+    counts = np.bincount(state.agents["Team"]["group"], minlength=groups).tolist()
     if steps:
         recorded, played = steps
-        if recorded.events.tobytes() != played.events.astype(EVENT, copy=False).tobytes():
+        if recorded.events.tobytes() != played.events.tobytes():
             raise MismatchError(replay, state.tick, "the events")
         if _bytes_of(recorded.gone) != _bytes_of(played.gone):
             raise MismatchError(replay, state.tick, "the agents that left")
-        counts[groups:-1] = np.bincount(played.events["kind"], minlength=kinds)
-        counts[-1] = len(recorded.commands)
-    if (counts != replay.counts_at(state.tick)).any():
+        counts += np.bincount(played.events["kind"], minlength=kinds).tolist()
+        counts.append(len(recorded.commands))
+    else:
+        counts += [0] * (kinds + 1)
+    if counts != replay.counts_at(state.tick).tolist():
         raise MismatchError(replay, state.tick, "the summary")
 
 

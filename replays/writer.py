@@ -7,9 +7,11 @@ import time
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import msgpack
+
 from ..engine.errors import TerrariumError
 from ..engine.history import Step
-from .container import PREAMBLE, Damage, Kind, compressed_block, pack_checked, unpack
+from .container import PREAMBLE, Damage, Kind, compressed_block, pack_checked
 from .encoder import Encoder
 from .header import check_header
 from .index import Entry, ending
@@ -26,7 +28,7 @@ class Writer:
     def __init__(self, path: str | Path, header: dict[str, Any], force: bool) -> None:
         packed = pack_checked(header)
         try:
-            self.layout = check_header(unpack(packed))
+            self.layout = check_header(msgpack.unpackb(packed))  # as a reader will get it
         except Damage as error:
             raise TerrariumError(f"This world cannot be recorded: {error}.") from None
         self.entries: list[Entry] = []
@@ -70,7 +72,7 @@ class Writer:
             self._append(blocks, entry.frames)
         for tick in range(self._unwritten, last + 1):
             step = replay.step(tick - 1) if tick > replay.first_tick else None
-            self.add(Source.of_state(replay[tick]), step)
+            self.add(Source.of_state(replay.view(tick)), step)
 
     def flush(self, core_only: bool = False) -> None:
         """End the chunk here. `core_only` is as for `add`."""

@@ -9,6 +9,7 @@ import typer
 
 from ..engine.errors import TerrariumError
 from .common import ForceOption, app, progress, say
+from .replay import ReplayArgument, parse_ticks
 
 if TYPE_CHECKING:
     from ..replays.viewer.run import Run
@@ -24,7 +25,7 @@ ColorOption = Annotated[
 
 @app.command("render")
 def render(
-    replay: Annotated[Path, typer.Argument(metavar="REPLAY")],
+    replay: ReplayArgument,
     output: Annotated[Path, typer.Option("--output", "-o", help="A .png, .gif or .mp4 file.")],
     tick: Annotated[
         int | None, typer.Option(min=0, help="One tick. A PNG is by default of the last.")
@@ -61,14 +62,10 @@ def render(
         raise TerrariumError("--orbit turns the 3D camera. Add --3d.")
     shot = Shot(parse_size(size) if size else None, three_d, follow, zoom, orbit, color_by, caption)
     run = open_run(replay)
-    first, last = run.last if suffix == ".png" else run.first, run.last
-    if ticks is not None:
-        first, last = _parse_range(ticks)
-    elif tick is not None:
-        first = last = tick
-    for end in (first, last):
-        run.replay[end]  # refuses a tick that it lacks
-    film = Film(run, frame_times(first, last, suffix, fps, speed), shot)
+    default = "last" if suffix == ".png" else None
+    given = str(tick) if tick is not None else default if ticks is None else ticks
+    chosen = parse_ticks("--ticks", given, run.replay)
+    film = Film(run, frame_times(chosen[0], chosen[-1], suffix, fps, speed), shot)
     with progress("Drawing", len(film)) as update:
         paths = write_film(film, output, fps, force, update)
     run.close()
@@ -91,10 +88,3 @@ def parse_size(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"\s*(\d{1,9})\s*[xX×,]\s*(\d{1,9})\s*", text)):
         raise TerrariumError(f"--size {text}: expected a width and a height, such as 1280x720.")
     return checked_size((int(match[1]), int(match[2])))
-
-
-def _parse_range(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"\s*(\d{1,18})\s*[-–:]\s*(\d{1,18})\s*", text)
-    if not match or int(match[1]) > int(match[2]):
-        raise TerrariumError(f"--ticks {text}: expected the first and the last, such as 100-400.")
-    return int(match[1]), int(match[2])

@@ -1,5 +1,6 @@
 """`terrarium info`, `verify`, `export` and `fork`: the commands that work on a replay."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,12 +18,13 @@ from .common import (
     app,
     parse_policies,
     progress,
+    quoted,
     say,
     show,
     show_json,
     show_table,
 )
-from .run import PolicyOption, outcome_rows, quoted, salvaging
+from .run import PolicyOption, outcome_rows, salvaging
 
 if TYPE_CHECKING:
     from ..engine.mod_source import ModSource
@@ -133,7 +135,7 @@ def export(
     with Replay.open(path) as replay:
         if output.exists() and output.samefile(path):
             raise TerrariumError(f"{output} is the replay itself. Choose another name.")
-        ticks = _parse_ticks(tick, replay)[::every]
+        ticks = parse_ticks("--tick", tick, replay)[::every]
         with progress("Exporting", ticks[-1]) as update:
             if events:
                 batches = event_rows(replay, ticks, update)
@@ -171,7 +173,7 @@ def fork(
 
     overrides = parse_overrides(sets or []) | ({} if ticks is None else {"ticks": ticks})
     with Replay.open(path) as replay:
-        until = overrides.get("ticks", last_tick(replay, replay[tick].tick))
+        until = overrides.get("ticks", last_tick(replay, replay.view(tick).tick))
         if not isinstance(until, int) or until <= tick:
             raise TerrariumError(
                 f"There is nothing to play from tick {tick:,} to {until}. Give a larger --ticks."
@@ -237,16 +239,13 @@ def find_mods(specs: list[str] | None) -> "list[ModSource]":
     return mods
 
 
-def _parse_ticks(text: str | None, replay: "Replay") -> range:
+def parse_ticks(option: str, text: str | None, replay: "Replay") -> range:
+    """From "7", "100-200" or "100-last"; by default all of the replay's."""
     if text is None:
         return range(replay.first_tick, replay.ticks + 1)
-    ends = [
-        end.strip() for end in text.replace("–", "-").replace("last", str(replay.ticks)).split("-")
-    ]
-    if (
-        len(ends) > 2
-        or not all(end.isdecimal() and len(end) < 20 for end in ends)
-        or int(ends[0]) > int(ends[-1])
-    ):
-        raise TerrariumError(f"--tick {text}: expected a tick, a range such as 100-200, or last.")
-    return range(replay[int(ends[0])].tick, replay[int(ends[-1])].tick + 1)
+    numbers = text.replace("last", str(replay.ticks))
+    match = re.fullmatch(r"\s*(\d{1,19})\s*(?:[-–:]\s*(\d{1,19})\s*)?", numbers)
+    first, last = (int(match[1]), int(match[2] or match[1])) if match else (1, 0)
+    if first > last:
+        raise TerrariumError(f"{option} {text}: expected a tick, a range such as 100-400, or last.")
+    return range(replay.view(first).tick, replay.view(last).tick + 1)

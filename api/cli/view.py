@@ -14,6 +14,7 @@ from .common import (
     app,
     load_scenario,
     parse_policies,
+    quoted,
     say,
 )
 from .render import ColorOption, FollowOption, ThreeDOption, open_run, parse_size
@@ -78,7 +79,8 @@ def view(
     if not has_display():
         raise TerrariumError(
             "There is no display to open a window on. Run this on a desktop or over `ssh -X`, or "
-            f"make a film instead: terrarium render {'REPLAY' if live else source} -o run.gif"
+            "make a film instead: "
+            f"terrarium render {'REPLAY' if live else quoted(source)} -o run.gif"
         )
     with TemporaryDirectory(prefix="terrarium-", ignore_cleanup_errors=True) as folder:
         runs = [

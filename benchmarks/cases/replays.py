@@ -8,9 +8,10 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import terrarium
+from terrarium.replays.export import entity_rows, write_table
 
 from ..harness import Figure, case, command_seconds, peak_megabytes, rate
-from .core import scaled_survival
+from ..workloads import scaled
 
 PATH = Path("a.replay")
 
@@ -29,6 +30,10 @@ def seek_milliseconds(replay: terrarium.Replay, seeks: int) -> float:
         replay[tick]
         times.append(1e3 * (time.process_time() - start))
     return statistics.quantiles(times, n=20)[-1]
+
+
+def export(replay: terrarium.Replay) -> None:
+    write_table(entity_rows(replay, "agent", range(len(replay)), float), Path("a.parquet"))
 
 
 def at_most(name: str, value: float, unit: str, goal: float | None = None) -> Figure:
@@ -53,9 +58,11 @@ def recording() -> Iterator[Figure]:
         (30, 64, "forager", 3000, None),
         (1000, 370, "forager", 3000, 30),
         (1000, 370, "greedy", 3000, 30),
+        (1000, 370, "random", 600, 30),
+        (1000, 370, "trained", 600, 30),
         (16_384, 1496, "forager", 200, None),
     ):
-        sim = terrarium.Simulation(policy=policy, overrides=scaled_survival(side, agents))
+        sim = terrarium.Simulation(policy=policy, overrides=scaled("survival", side, agents))
         record(sim, 2).close()
         ratios = []
         for _ in range(7):
@@ -91,7 +98,7 @@ def long_replay() -> Iterator[Figure]:
 @case
 def reading() -> Iterator[Figure]:
     for agents, side, ticks in ((30, 64, 3000), (1000, 370, 3000), (10_000, 1168, 600)):
-        sim = terrarium.Simulation(overrides=scaled_survival(side, agents))
+        sim = terrarium.Simulation(overrides=scaled("survival", side, agents))
         with record(sim, ticks) as replay:
             played = rate(lambda: sum(len(state.agents["id"]) for state in replay))
             yield Figure(f"Reading {agents:,} agents in order", played, "agent-ticks/s")
@@ -100,8 +107,24 @@ def reading() -> Iterator[Figure]:
 
 
 @case
+def whole_replays() -> Iterator[Figure]:
+    """Long and thin, short and wide, and a few agents on a large map."""
+    with record(terrarium.Simulation(), 2) as replay:  # loads the kernels and pyarrow
+        terrarium.verify(replay), export(replay)
+    for agents, side, ticks in ((30, 64, 10_000), (5000, 826, 200), (30, 1024, 500)):
+        sim = terrarium.Simulation(overrides=scaled("survival", side, agents))
+        with record(sim, ticks) as replay:
+            size = f"{agents:,} agents on {side:,} × {side:,}"
+            for name, work in (("Verifying", terrarium.verify), ("Exporting to Parquet", export)):
+                start = time.process_time()
+                work(replay)
+                speed = replay.summary().population.sum() / (time.process_time() - start)
+                yield Figure(f"{name}, {size}", speed, "agent-ticks/s")
+
+
+@case
 def a_million() -> Iterator[Figure]:
-    sim = terrarium.Simulation(overrides=scaled_survival(4096, 1_000_000))
+    sim = terrarium.Simulation(overrides=scaled("survival", 4096, 1_000_000))
     sim.step()
     start = time.process_time()
     replay = record(sim, 12)

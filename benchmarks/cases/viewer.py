@@ -19,15 +19,7 @@ from terrarium.replays.viewer.run import Run
 from terrarium.replays.viewer.whatif import WhatIf
 
 from ..harness import Figure, case, peak_megabytes, rate
-
-# The density of `survival`, over 333 times its area.
-CROWD = {
-    "world.size": [1168, 1168],
-    "world.lakes.count": 1665,
-    "world.rough.count": 2000,
-    "agents.settlers.count": 10_000,
-    "food.count": 20_000,
-}
+from ..workloads import scaled
 
 
 @contextmanager
@@ -95,7 +87,7 @@ def playing() -> Iterator[Figure]:
         window.player.select(1)
         yield frames_a_second("survival live in 2D, an agent selected", window, 30)
         window.close()
-        window = open_window(terrarium.Replay.open(recorded(200, CROWD)))
+        window = open_window(terrarium.Replay.open(recorded(200, scaled("survival", 1168, 10_000))))
         yield frames_a_second("10,000 agents and 20,000 food items in 2D", window, 15)
         window.close()
 

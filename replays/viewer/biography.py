@@ -114,7 +114,7 @@ class Biography:
         run = self.run
 
         def given_out(tick: int) -> bool:
-            return bool(run.replay[tick].singletons["Clock"]["next_id"][0] > self.agent)
+            return bool(run.replay.view(tick).singletons["Clock"]["next_id"][0] > self.agent)
 
         if not given_out(self._scanned):
             self._scanned = bisect.bisect(range(run.last + 1), False, self._scanned, key=given_out)
@@ -138,7 +138,7 @@ class Biography:
             if event["subject"] == self.agent:
                 self.latest[kind] = event
             if kind in ("born", "mated"):  # "born" names only the first parent
-                agents = self.run.replay[int(event["tick"]) + 1].agents
+                agents = self.run.replay.view(int(event["tick"]) + 1).agents
                 parents = agents["Parents"]
                 mine = (parents["first"] == self.agent) | (parents["second"] == self.agent)
                 for child in agents["id"][mine].tolist():

@@ -12,14 +12,9 @@ from .player import Player
 from .run import NOTABLE
 from .whatif import WhatIf
 from .widgets import Action
-from .wording import spaced
+from .wording import COMPASS, spaced
 
 TOOLS = {"Food": "place food", "Agent": "place an agent", "Remove": "remove what is there"}
-# While driving, the keys round the arrows are the diagonals, as on a number pad.
-COMPASS = {
-    "up": "N", "page up": "NE", "right": "E", "page down": "SE",
-    "down": "S", "end": "SW", "left": "W", "home": "NW",
-}  # fmt: skip
 DIGITS = "1234567890"
 LEAP = 100  # ticks
 KEYS = {

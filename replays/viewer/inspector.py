@@ -13,7 +13,7 @@ from ..container import ReplayError
 from . import theme
 from .biography import PLOTTED, Biography
 from .camera import Rect
-from .looks import field_of
+from .looks import field_of, group_of
 from .mind import Mind
 from .overview import draw_swatch
 from .player import Player
@@ -45,7 +45,7 @@ class Inspector:
         title = column.take(34)
         status = "Reading its life…" if life.reading else "Not in this run"
         if row is not None:
-            group = run.looks.group_of(state.agents)[row]
+            group = group_of(state.agents)[row]
             color = run.looks.agent_colors(state.agents, player.coloring, np.array([row]))[0]
             draw_swatch(column, title, run.looks.groups[group], theme.on_dark(tuple(color)))
             age = plural(0 if life.born is None else state.tick - life.born, "tick")

@@ -41,10 +41,11 @@ class Looks:
             "kind.food": Look(theme.FOOD, "circle", 0.56, when="Food.standing"),
             "kind.water": Look(theme.WATER),
         }
+        position = schema["kinds"]["agent"]["Position"]  # a mod may have its own of that name
         self.kinds = {
             kind: (default | given).get(f"kind.{kind}") or Look(next(spare), "diamond", 0.7)
             for kind, components in schema["kinds"].items()
-            if kind != "agent" and "Position" in components
+            if kind != "agent" and components.get("Position") == position
         }
         self.layers = {
             name: LayerLook(look.color if look else next(spare), layer["blocks"], bool(look))
@@ -63,7 +64,7 @@ class Looks:
             or given.get("kind.agent")
             or _team_look(teams.index(group["team"]), _rank_in_team(schema["groups"], index))
             for index, group in enumerate(schema["groups"])
-        ] or [_team_look(0, 0)]
+        ]
         self._colors: Array = np.array([theme.rgba(look.color) for look in self.groups], np.float32)
         self.codes = np.array([SHAPE_CODES[look.shape] for look in self.groups])
         self.sizes = np.array([look.size for look in self.groups], np.float32)
@@ -72,7 +73,10 @@ class Looks:
     @property
     def colorings(self) -> list[str]:
         """What agents can be coloured by."""
-        ((_, _, (genes,)),) = self.schema["kinds"]["agent"]["Genome"]
+        genes = 0
+        match self.schema["kinds"]["agent"].get("Genome"):
+            case [["genes", _, [count]]]:
+                genes = count
         return [BY_TEAM, BY_LINEAGE, *(f"gene {index}" for index in range(genes)), *theme.NEEDS]
 
     @property
@@ -87,18 +91,19 @@ class Looks:
             raise unknown("colouring", name, by_letters)
         return by_letters[_letters(name)]
 
-    def group_of(self, agents: Table) -> Array:
-        return agents["Team"]["group"]
-
     def agent_colors(self, agents: Table, coloring: str, rows: Array) -> Array:
         """[rows, 4]"""
         if coloring == BY_TEAM:
-            return np.asarray(self._colors.take(self.group_of(agents)[rows], axis=0))
+            return np.asarray(self._colors.take(group_of(agents)[rows], axis=0))
         if coloring == BY_LINEAGE:
             return lineage_colors(founders_of(agents)[rows])
         if coloring in theme.NEEDS:
             return ramp(agents["Needs"][coloring][rows])
         return ramp(agents["Genome"]["genes"][rows, int(coloring.split()[1])])
+
+
+def group_of(agents: Table) -> Array:
+    return agents["Team"]["group"]
 
 
 def shown_rows(table: Table, look: Look) -> Array:
@@ -118,10 +123,11 @@ def is_set(column: Array, field: str | None) -> Array:
 
 
 def field_of(table: Table, component: str, field: str) -> Array | None:
-    """A field of a built-in mod's component; None in a run without that mod."""
-    if component in table and field in (table[component].dtype.names or ()):
-        return table[component][field]
-    return None
+    """A built-in mod's field of whole numbers; None in a run without that mod."""
+    if component not in table or field not in (table[component].dtype.names or ()):
+        return None
+    values = table[component][field]  # another mod may have used the names
+    return values if values.ndim == 1 and values.dtype.kind in "iu" else None
 
 
 def row_of(state: State, agent: int | None) -> int | None:

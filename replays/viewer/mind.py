@@ -7,6 +7,7 @@ import numpy as np
 
 from ...engine.arrays import Array
 from ...engine.errors import TerrariumError
+from .looks import group_of
 from .run import Run
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Mind:
         """Raises TerrariumError if a mod that the run used is not at hand."""
         sim = run.recorder.sim if run.recorder and run.is_head(tick) else self._restored(run, tick)
         senses, policies = sim.batch.observe(), sim.batch.policies
-        group = int(run.looks.group_of(run.state(tick).agents)[row])
+        group = int(group_of(run.state(tick).agents)[row])
         policy, blueprint = policies.by_group[group], sim.scenario.blueprint
         seen = senses.observations[row].copy()
         values, excuse = None, "The recorded policy is not at hand. Pass it with --policy."
@@ -58,7 +59,7 @@ class Mind:
 
     def _restored(self, run: Run, tick: int) -> "Simulation":
         from ...scenarios.policies import EXTERNAL
-        from ..fork import simulation_at
+        from ..rebuild import simulation_at
 
         key = run, run.policy_names(tick), run.policy_at(tick)
         if key != self._key:
@@ -72,5 +73,5 @@ class Mind:
         if isinstance(self._sim, TerrariumError):
             raise TerrariumError(str(self._sim))
         assert self._sim
-        self._sim.restore(run.state(tick))
+        self._sim.restore(run.state(tick).copy())  # kernels take no read-only arrays
         return self._sim

@@ -4,8 +4,9 @@ from functools import partial
 
 from . import theme
 from .camera import Rect
-from .controls import COMPASS, DIGITS, KEYS, TOOLS, Controls, Help, Menu, Prompt
+from .controls import DIGITS, KEYS, TOOLS, Controls, Help, Menu, Prompt
 from .widgets import LINE, Column, Widgets
+from .wording import COMPASS
 
 PADDING = 18
 DRIVING_LINES = 3

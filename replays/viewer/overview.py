@@ -7,7 +7,7 @@ import numpy as np
 from ...engine.blueprint import Look
 from . import theme
 from .camera import Rect
-from .looks import BY_LINEAGE, BY_TEAM, founders_of, is_set, ramp, shown_rows
+from .looks import BY_LINEAGE, BY_TEAM, founders_of, group_of, is_set, ramp, shown_rows
 from .player import Player
 from .run import Run
 from .widgets import Column
@@ -41,7 +41,7 @@ def draw_overview(column: Column, player: Player) -> None:
     column.row(f"Day {int(day) + 1:,}, {time}", color=theme.MUTED)
 
     column.heading("Agents", f"by {run.label(player.coloring)}")
-    sizes = np.bincount(run.looks.group_of(agents), minlength=len(run.looks.groups))
+    sizes = np.bincount(group_of(agents), minlength=len(run.looks.groups))
     for group, look, count in zip(
         run.replay.schema["groups"], run.looks.groups, sizes, strict=False
     ):

@@ -10,7 +10,7 @@ from typing import Any
 from ...engine.errors import TerrariumError
 from .biography import Biography, moment_of
 from .camera import Camera
-from .looks import BY_TEAM, row_of
+from .looks import BY_TEAM, group_of, row_of
 from .relief import would_flicker
 from .run import NOTABLE, Run
 from .scene import Moment
@@ -49,7 +49,7 @@ class Comparison:
         left, right = self.runs
         deadline = time.monotonic() + seconds
         while self.searching and time.monotonic() < deadline:
-            if column := left.replay[self._next].difference(right.replay[self._next]):
+            if column := left.replay.view(self._next).difference(right.replay.view(self._next)):
                 self.tick, self.column = self._next, column
             self._next += 1
 
@@ -244,7 +244,7 @@ class Player:
         """As the schema describes it; None unless the selected agent is alive."""
         state = self.active.state(self.tick)
         row, groups = row_of(state, self.selected), self.active.replay.schema["groups"]
-        return None if row is None else groups[self.active.looks.group_of(state.agents)[row]]
+        return None if row is None else groups[group_of(state.agents)[row]]
 
     def activate(self, run: Run) -> None:
         if run is not self.active:

@@ -69,7 +69,7 @@ class Run:
     def _read_state(self, tick: int) -> State:
         if self.recorder and tick == self.last and not self.failure:
             return self.recorder.sim.state()
-        return self.replay[tick]
+        return self.replay.view(tick)
 
     def is_agent(self, entity: int, tick: int) -> bool:
         """Whether it lives just before or after the step from `tick`."""

@@ -13,7 +13,7 @@ from . import theme
 from .camera import Camera, Lens, Rect
 from .canvas import SHAPE_CODES, Canvas
 from .ground import Ground
-from .looks import BY_LINEAGE, BY_TEAM, Looks, Table, field_of, is_set, row_of, shown_rows
+from .looks import BY_LINEAGE, BY_TEAM, Looks, Table, field_of, group_of, is_set, row_of, shown_rows
 from .relief import FLAT_LIGHT, daylight
 
 LONGEST_GLIDE = 2  # cells; what moved further in a tick jumped there
@@ -187,7 +187,7 @@ class Scene:
 
     def _draw_agents(self, coloring: str) -> None:
         agents, looks = self.moment.state.agents, self.looks
-        groups = looks.group_of(agents)
+        groups = group_of(agents)
         rows, row = np.arange(len(groups)), row_of(self.moment.state, self.moment.selected)
         if row is not None:  # on top of those that share its cell
             rows[row:] = np.roll(rows[row:], -1)

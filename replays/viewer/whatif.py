@@ -77,15 +77,14 @@ class WhatIf:
         """By label: the policy that the user passed, and those that the scenario has by name."""
         self.player.await_simulator()
         from ...scenarios.policies import EXTERNAL, policy_names
-        from ...systems.policy.language.agents import PlannedTeam, SingleAgent
-        from ..fork import simulation_at
+        from ..rebuild import ONLY_ON_REQUEST, simulation_at
 
         run = self.player.active
         sim = simulation_at(run.replay, run.first, mods=run.mods, policy=EXTERNAL)
         passed = self.player.runs[0].policy_at(0)
         given = passed.values() if isinstance(passed, Mapping) else [passed]
-        paid = SingleAgent.name, PlannedTeam.name  # a slip of the finger must not call a server
-        named = [name for name in policy_names(sim.scenario.blueprint) if name not in paid]
+        names = policy_names(sim.scenario.blueprint)
+        named = [name for name in names if name not in ONLY_ON_REQUEST]  # a slip must cost nothing
         specs = [*filter(None, given), *named]
         return {Path(str(spec)).name: spec for spec in specs}
 

@@ -22,7 +22,11 @@ _PHRASES = {
     "took": "{subject} took from {target}",
     "said": "{subject} said word {value:g}",
 }
-_MOVES = ("N", "NE", "E", "SE", "S", "SW", "W", "NW")
+# The moves by key: those round the arrows are the diagonals, as on a number pad.
+COMPASS = {
+    "up": "N", "page up": "NE", "right": "E", "page down": "SE",
+    "down": "S", "end": "SW", "left": "W", "home": "NW",
+}  # fmt: skip
 LAST_MOVES = 100  # ticks before a death
 
 
@@ -71,13 +75,13 @@ def obituary(life: Biography) -> list[tuple[str, int | None]]:
     for need in PLOTTED:
         if need in life.emptied:
             note(f"{need.capitalize()} hit zero", life.emptied[need])
-    blows = events[
-        (events["kind"] == run.kinds.index("attacked")) & (events["target"] == life.agent)
-    ]
+    attacks = np.isin(events["kind"], run.marked("attacked"))
+    blows = events[attacks & (events["target"] == life.agent)]
     if len(blows):
         text = f"Attacked {plural(len(blows), 'time')} lately, last by #{blows[-1]['subject']}"
         lines.append((text, int(blows[-1]["tick"]) + 1))
-    codes = [code for code, name in enumerate(run.replay.schema["actions"]) if name in _MOVES]
+    actions = run.replay.schema["actions"]
+    codes = [code for code, name in enumerate(actions) if name in COMPASS.values()]
     moves = rows[np.isin(rows["action"], codes) & (rows["tick"] > (life.born or 0))][-LAST_MOVES:]
     if len(moves):
         failed = moves[moves["failed"]]

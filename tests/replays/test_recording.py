@@ -1,4 +1,3 @@
-import dataclasses
 import errno
 import gc
 import io
@@ -35,6 +34,29 @@ def test_a_state_is_the_callers_to_change(eventful):
         for _, array in replay[tick].arrays():
             array.view(np.uint8)[:] = 0
         assert replay[tick] == truth.states[tick]
+
+
+def test_a_view_is_the_same_state_and_cannot_be_changed(eventful):
+    path, truth = eventful
+    replay = Replay.open(path)
+    for tick in (*range(41), 7, -1):
+        view = replay.view(tick)
+        assert view == truth.states[tick % 41]
+        assert not any(array.flags.writeable for _, array in view.arrays())
+
+
+@pytest.mark.parametrize("ticks", [range(41), range(2, 40, 3), range(5, 41, 30), range(13, 14)])
+@pytest.mark.parametrize("group", ["agent", "food", "water", "layer", "world"])
+def test_rows_are_the_states_end_to_end(eventful, group, ticks):
+    path, truth = eventful
+    parts = list(Replay.open(path).rows(group, ticks))
+    wanted = {name for name, _ in truth.states[0].arrays() if name.startswith(f"{group}.")}
+    assert {f"{group}.{name}" for name in parts[0][1]} == wanted
+    for name in parts[0][1]:
+        arrays = [dict(truth.states[tick].arrays())[f"{group}.{name}"] for tick in ticks]
+        assert b"".join(part[name].tobytes() for _, part in parts) == b"".join(map(bytes, arrays))
+        when = np.repeat(ticks, [array.size for array in arrays])
+        assert np.array_equal(np.concatenate([each for each, _ in parts]), when)
 
 
 def test_a_tick_that_is_not_there_names_the_range(eventful):
@@ -207,17 +229,6 @@ def test_a_crowd_with_no_mods_reads_back_through_births_and_deaths(tmp_path, mon
     assert min(len(recorder.replay.events(kind=kind)) for kind in ("born", "died")) > 0
     assert not sim.world.is_lent()
     assert_holds(recorder.replay, truth)
-
-
-def test_an_agent_in_no_group_is_an_error_and_not_a_broken_file(tmp_path):
-    sim = drawn("AA.~")
-    recorder = Recorder(sim, tmp_path / "a.replay")
-    sim.run(2)
-    step = recorder.replay.step(1)
-    sim.world.agents[terrarium.Team]["group"][1] = 7
-    with pytest.raises(TerrariumError, match=r"Team\.group must be from 0 to 0"), recorder:
-        sim.listeners[0](dataclasses.replace(step, tick=2))
-    assert Replay.open(tmp_path / "a.replay").ticks == 2
 
 
 def test_a_recording_can_start_late_and_after_commands(tmp_path):

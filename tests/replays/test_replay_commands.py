@@ -2,6 +2,7 @@ import csv
 import json
 import shlex
 import shutil
+from dataclasses import make_dataclass
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -178,6 +179,16 @@ def test_exported_events_and_layers_by_hand():
     assert [",".join(row.values()) for row in read_csv("t.csv")] == [f"2,{x},0,0" for x in range(4)]
     run("export a.replay --tick last -o none.parquet")
     assert pq.read_table("none.parquet").shape == (0, 40)
+
+
+def test_a_component_of_no_bytes_has_no_column():
+    empty = make_dataclass("Empty", [("values", tuple[float, ...], ())])
+    sim = Simulation("survival", mods=[lambda mod: mod.add_component(empty)])
+    with sim.record("a.replay"):
+        sim.run(3)
+    run("export a.replay -o a.csv")
+    rows = read_csv("a.csv")
+    assert len(rows) == 4 * 30 and not any(name.startswith("Empty") for name in rows[0])
 
 
 def test_names_stay_text_in_a_spreadsheet():

@@ -3,7 +3,7 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 
 import av
 import numpy as np
@@ -301,3 +301,16 @@ def test_any_keys_and_clicks_leave_runs_that_verify(tmp_path, monkeypatch, name,
     assert len(player.runs) > 1 and not any(run.failure for run in player.runs)
     for path in controls.whatif.save():
         verify(terrarium.Replay.open(path), mods=scenario.mods)
+
+
+def test_a_mods_own_components_may_have_the_names_of_built_in_ones(gl):
+    position = make_dataclass("Position", [("height", float, 2.5)])
+    signal = make_dataclass("Signal", [("word", tuple[int, ...], (1, 2, 3))])
+
+    def namesakes(mod):
+        mod.add_kind("cloud", position)
+        mod.add_component(signal)
+        mod.on_reset(lambda world, worlds: world.table("cloud").spawn(worlds))
+
+    plain, modded = (terrarium.Simulation(mods=mods).render() for mods in ([], [namesakes]))
+    assert (plain == modded).all()
