@@ -1,6 +1,7 @@
 """The look that all figures share. Names are drawn as plain text, never as formulas."""
 
 import io
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
@@ -17,6 +18,7 @@ CREATOR = "Terrarium"
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 INK, FAINT = "#24292f", "#e3e6ea"
 LONGEST_LABEL = 30
+_NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")  # as in a file name that is not UTF-8
 
 _STYLE: Any = {
     "text.parse_math": False,
@@ -51,7 +53,7 @@ def svg(draw: Callable[[Figure], None]) -> str:
 
 def label(name: object, longest: int = LONGEST_LABEL) -> str:
     """A name, shortened in the middle to fit."""
-    text = " ".join(printable(name).split())
+    text = _NOT_XML.sub("\ufffd", " ".join(printable(name).split()))
     half = longest // 2
     return text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}"
 

@@ -1,7 +1,5 @@
 """`terrarium bench`: agent systems and policies against a benchmark."""
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,6 +22,7 @@ from .common import (
     show_json,
     show_table,
 )
+from .eval import prints_on_stderr
 
 ERRORS_SHOWN = 3  # for each system
 
@@ -92,7 +91,7 @@ def bench(
         return
     shorthands = {"ticks": ticks, "llm.model": model}
     overrides = parse_overrides(sets or []) | {k: v for k, v in shorthands.items() if v is not None}
-    with redirect_stdout(sys.stderr):  # what users' systems print is not the result
+    with prints_on_stderr():
         job = Bench(benchmark, problems, limit, seed, mods or [], overrides, options)
         for scenario in {task.scenario.mods: task.scenario for task in job.tasks}.values():
             name_mod_files(scenario)
@@ -118,7 +117,7 @@ def _score_replays(
 
     endpoint = Endpoint.find()
     verdicts: dict[str, Any] = {}
-    with redirect_stdout(sys.stderr):
+    with prints_on_stderr():
         blueprint = load_scenario("survival", [], mods).blueprint
         evaluator = make_evaluator(blueprint, benchmark, config)
         with progress(benchmark, len(paths)) as update, Runner(progress=update) as runner:

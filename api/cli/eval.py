@@ -123,7 +123,7 @@ def labelled_policies(texts: list[str] | None) -> list[Any]:
 
 
 def prints_on_stderr() -> Any:
-    """So that a mod's prints do not mix with the result."""
+    """So that the prints of users' code do not mix with the result."""
     return contextlib.redirect_stdout(sys.stderr)
 
 

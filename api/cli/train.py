@@ -16,6 +16,7 @@ from .common import (
     load_scenario,
     parse_policies,
     progress,
+    quoted,
     say,
     show,
     show_json,
@@ -109,7 +110,7 @@ def train_command(
         show_json(summary)
     else:
         show(f"Trained for {summary['steps']:,} steps in {summary['seconds']:.0f} s.")
-        show(f"To use the result, give `run`, `view` or `eval` the option --policy {out}")
+        show(f"To use the result, give `run`, `view` or `eval` the option --policy {quoted(out)}")
 
 
 def _line(row: dict[str, Any], *, named: bool) -> str:

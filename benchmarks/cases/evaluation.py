@@ -1,20 +1,16 @@
 """`eval` and `sweep`, with every measure taken."""
 
+import time
 from collections.abc import Iterator
 from typing import Any
 
 import terrarium
 from terrarium.lab.evaluation.recorded import measure_replay
 
-from ..harness import Figure, case, command_seconds, rate
+from ..harness import Figure, case, command_seconds, peak_megabytes, rate
+from .core import scaled_survival
 
-LARGE = {
-    "ticks": 200,
-    "world.size": [640, 640],
-    "world.lakes.count": 500,
-    "food.count": 6000,
-    "agents.settlers.count": 3000,
-}
+LARGE = scaled_survival(640, 3000) | {"ticks": 200}
 
 
 @case
@@ -33,6 +29,7 @@ def measuring() -> Iterator[Figure]:
         ("survival, 100 worlds", "survival", 100, {}),
         ("3,000 agents in one world", "survival", 1, LARGE),
         ("evolution, 10 worlds", "evolution", 10, {"ticks": 2000}),
+        ("dungeon-escape, 1,000 short episodes", "dungeon-escape", 1000, {}),
     ):
         yield Figure(f"eval, {label}", evaluating(*arguments), "agent-steps/s")
 
@@ -45,6 +42,18 @@ def measuring() -> Iterator[Figure]:
             return measure_replay(replay).numbers()["agent_steps"] or 0
 
     yield Figure("eval, a survival replay", rate(replayed), "agent-steps/s")
+
+
+@case
+def large_world() -> Iterator[Figure]:
+    """For longer than the 100 ticks that the measures of meals look back."""
+    terrarium.evaluate(seeds=[1], controls=False, overrides={"ticks": 150})  # loads the kernels
+    overrides, start = scaled_survival(1296, 100_000) | {"ticks": 120}, time.process_time()
+    result = terrarium.evaluate(seeds=[1], controls=False, overrides=overrides)
+    speed = result["policies"]["forager"]["agent_steps"]["mean"] / (time.process_time() - start)
+    name = "eval, 100,000 agents in one world"
+    yield Figure(name, speed, "agent-steps/s")
+    yield Figure(f"{name}: peak memory", peak_megabytes(), "MB", lower_is_better=True)
 
 
 @case

@@ -29,6 +29,7 @@ def other_algorithms() -> Iterator[Figure]:
     yield Figure("train, Double DQN on survival", training_rate("survival", "dqn", 1_000_000), UNIT)
     speed = training_rate("dungeon-escape", "poca", 500_000)
     yield Figure("train, MA-POCA on dungeon-escape", speed, UNIT)
+    yield Figure("train, PPO on scouts", training_rate("scouts", "ppo", 500_000), UNIT)
 
 
 @case

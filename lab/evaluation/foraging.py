@@ -48,11 +48,11 @@ class Foraging:
         )
         self._past_agents.add(agents)
         self._past_food.add(food)
-        if len(frame.events) and self._played >= LOOK_BACK:
+        then, food_then = self._past_agents.then, self._past_food.then
+        if then and food_then and len(frame.events):
             self._meals = _with_room(self._meals, self._meal_count + len(frame.events))
             self._meal_count = _trace_meals(
-                *(self._meals, self._meal_count, frame.events, agents, acted["Team"]),
-                *(self._past_agents.then, self._past_food.then),
+                self._meals, self._meal_count, frame.events, agents, acted["Team"], then, food_then
             )
         self._played += 1
         self._look(frame)

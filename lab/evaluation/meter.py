@@ -88,7 +88,7 @@ class Meter:
 
     def __init__(self, frame: Frame, extra: Mapping[str, Any], authors: Mapping[str, str]) -> None:
         self._frame, self._authors = frame, authors
-        measures: dict[object, Any] = {kind: kind(frame) for kind in _built_in(frame)}
+        measures: dict[Any, Any] = {kind: kind(frame) for kind in _built_in(frame)}
         for name, thing in extra.items():
             if not callable(thing):
                 raise TerrariumError(f"The measure {name!r} must be a function or a class.")
@@ -168,8 +168,11 @@ class Meter:
 
 
 def _built_in(frame: Frame) -> list[Any]:
-    components = frame.schema["kinds"]["agent"]
-    has_generations, has_speech = "Lineage" in components, "signals" in frame.settings
+    """A user's mod may have a component or a section of the same name as a built-in mod's."""
+    components = frame.schema["kinds"]["agent"].items()
+    fields = {(name, field[0]) for name, described in components for field in described}
+    has_generations = {("Lineage", "generation"), ("Genome", "genes")} <= fields
+    has_speech = ("Signal", "word") in fields and "vocabulary" in frame.settings.get("signals", ())
     return [Tally, Foraging, Dealings, *[Generations] * has_generations, *[Speech] * has_speech]
 
 

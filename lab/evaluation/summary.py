@@ -93,7 +93,7 @@ def _curves(runs: Sequence[Run], ticks: list[int]) -> dict[str, Any]:
     for name in dict.fromkeys(name for run in runs for name in run.curves):
         points = np.full((len(runs), len(ticks)), np.nan)
         for row, run in zip(points, runs, strict=True):
-            curve = run.curves.get(name, [])
+            curve = run.curves.get(name, row[:0])
             row[: len(curve)] = curve
         known = np.isfinite(points).any(0)
         points = np.where(np.isfinite(points), points, np.nan)[:, known]

@@ -40,6 +40,10 @@ class Collector:
         self._moments = 0
         self._survivors = np.zeros(env.worlds, np.int64)  # of those that last acted
 
+    def open(self, ticks: int, info: Info) -> None:
+        """Before a rollout of this length."""
+        self._make_room(len(self._members(info)) * (ticks + 1))
+
     def act(self, seen: Array, info: Info, actions: Array) -> None:
         """Write the team's choices into `actions`."""
         world, slots = self._env.batch.world, self._members(info)
@@ -81,26 +85,32 @@ class Collector:
         """After `note`: close the tallies of the worlds that are `done`; keep the `whole` ones."""
         playing = self.playing
         playing["episodes"], playing["lives"] = 1, playing["deaths"] + self._survivors
-        self.finished.view(float)[:] += playing.view((float, len(TALLY)))[done & whole].sum(0)
+        self.finished.view(float)[:] += (
+            playing.view(float).reshape(len(done), -1)[done & whole].sum(0)
+        )
         playing[done] = 0
 
     def close(self, seen: Array, info: Info) -> Rollout:
-        """The rollout so far, valid until the next `act`."""
+        """The rollout so far, valid until the next `open`."""
         slots = np.flatnonzero(self._latest != NO_ROW)
         allowed = self.policy.allowed(_flat(info["action_mask"]), slots)
         rows = self._record(seen, allowed, slots, acted=False)
         self._rows, self._moments, self._latest[:] = 0, 0, NO_ROW
         return self._rollout.head(rows.stop)
 
+    def _make_room(self, rows: int) -> None:
+        if rows > len(self._rollout.acted):
+            kept = self._rollout.head(self._rows)
+            self._rollout = Rollout.empty(self.policy.weights.card, rows * 3 // 2)
+            for column, old in zip(self._rollout, kept, strict=True):
+                column[: len(old)] = old
+
     def _members(self, info: Info) -> Array:
         return np.flatnonzero(info["alive"] & self._is_member[info["group"]])
 
     def _record(self, seen: Array, allowed: Array, slots: Array, *, acted: bool) -> slice:
-        rows, card = slice(self._rows, self._rows + len(slots)), self.policy.weights.card
-        if rows.stop > len(self._rollout.acted):
-            kept, self._rollout = self._rollout, Rollout.empty(card, rows.stop * 3 // 2)
-            for column, old in zip(self._rollout, kept, strict=True):
-                column[: len(old)] = old
+        rows = slice(self._rows, self._rows + len(slots))
+        self._make_room(rows.stop)
         rollout, columns = self._rollout, self.policy.columns
         features = rollout.features.shape[1]
         pick(rollout.features[rows], _flat(seen), slots, columns[:features])
@@ -128,6 +138,8 @@ class Arena:
 
     def play(self, ticks: int) -> list[Rollout]:
         env = self.env
+        for collector in self.collectors:
+            collector.open(ticks, self.info)
         for _ in range(ticks):
             self.ticks += 1
             actions = np.zeros((env.worlds, env.slots), np.int64)

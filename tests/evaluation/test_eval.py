@@ -17,7 +17,7 @@ import terrarium
 from helpers import cli
 from terrarium import TerrariumError, evaluate
 
-HOSTILE = "=1+1<script>alert(1)</script>$\\bad{$[red]\x1b[2J雪"
+HOSTILE = "=1+1<script>alert(1)</script>$\\bad{$[red]\x1b[2J雪\uffff"
 
 
 class Obedient(terrarium.Policy):

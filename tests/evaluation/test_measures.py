@@ -1,5 +1,6 @@
 """Each measure against values worked out by hand, or by a plain loop over a run's states."""
 
+import dataclasses
 import math
 import statistics
 
@@ -299,3 +300,15 @@ def test_a_curve_that_starts_late_keeps_its_ticks():
     )
     curve = found["curves"]["random"]["late"]
     assert curve["ticks"] == curve["mean"] == [2, 3, 4]
+
+
+def test_a_mods_own_lineage_is_not_taken_for_that_of_births():
+    @dataclasses.dataclass
+    class Lineage:
+        clan: int = 0
+
+    scenario = Scenario.load(
+        "survival", overrides={"ticks": 2}, mods=[lambda mod: mod.add_component(Lineage)]
+    )
+    (run,) = play(Trial.of(scenario), [1])
+    assert run.values["agent_steps"] == 60 and "generation" not in run.values
