@@ -91,12 +91,12 @@ def setup(mod: Mod) -> None:
 def develop(world: World, rows: Array) -> None:
     """Builds the bodies of newcomers from their genes."""
     raw, settings = world.agents.raw, world.blueprint.settings
-    body, genes = raw[Body], raw[Genome]["genes"]
+    body, genes, drift = raw[Body], raw[Genome]["genes"], settings["evolution"].drift
     for trait in settings["evolution"].traits.values():
-        gene = AVERAGE_GENE if settings["evolution"].drift else genes[rows, trait.gene]
+        gene = np.float64(AVERAGE_GENE) if drift else genes[rows, trait.gene].astype(np.float64)
         for effect in EFFECTS:
             if (factors := getattr(trait, effect)) is not None:
-                body[effect][rows] *= factors[0] + (factors[1] - factors[0]) * np.float64(gene)
+                body[effect][rows] *= factors[0] + (factors[1] - factors[0]) * gene
     sight = raw[Sight]["radius"]
     sight[rows] = np.minimum(sight[rows] * body["sight"][rows], settings["perception"].radius)
     born, ready_at = raw[Lineage]["born"][rows], raw[Fertility]["ready_at"]

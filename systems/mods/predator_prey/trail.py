@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ....engine.arrays import Array, unsigned
+from ....engine.arrays import Array, signed, unsigned
 from ....engine.jit import kernel, lean_kernel
 from ....engine.world import World
 from ...grid import Grid, cell_at
@@ -78,7 +78,8 @@ def _survey(passable: Array, ground: Array, world: int, margin: int, grid: Grid)
     for y in range(grid.height):
         for x in range(0, grid.width, 8):
             cells = ground[np.uint64(cell_at(grid, world, x, y) >> 3)]
-            eight = ((~cells & LOW_BITS * BLOCKED) // BLOCKED * GATHER >> 56) & 255
+            flags = unsigned((~cells & LOW_BITS * BLOCKED) // BLOCKED)
+            eight = signed(flags * unsigned(GATHER) >> unsigned(56))  # signed overflow is undefined
             bit = 64 * margin + y * (grid.width + 1) + x
             passable[np.uint64(bit >> 6)] |= eight << (bit & 63)
             passable[np.uint64((bit >> 6) + 1)] |= eight >> 1 >> (63 - (bit & 63))
