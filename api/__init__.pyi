@@ -49,8 +49,8 @@ from .multi_agent import MultiAgent as MultiAgent
 from .parallel import parallel_env as parallel_env
 from .replays.container import ReplayError as ReplayError
 from .replays.fork import fork as fork
-from .replays.fork import simulation_at as simulation_at
 from .replays.reader import Replay as Replay
+from .replays.rebuild import simulation_at as simulation_at
 from .replays.recorder import Recorder as Recorder
 from .replays.recorder import WorldRecorder as WorldRecorder
 from .replays.verify import verify as verify

@@ -18,7 +18,7 @@ from .engine.errors import TerrariumError, unknown
 from .engine.world import UNDECIDED, Ending
 from .planes import plane_names, planes
 from .scenarios.ascii_map import draw_map
-from .scenarios.policies import EXTERNAL, PolicySpec
+from .scenarios.policies import EXTERNAL, PolicySpec, external_except
 from .scenarios.scenario import Scenario
 from .scenarios.simulation import ScenarioLike
 
@@ -70,10 +70,7 @@ class ScenarioParallelEnv(Cast, ParallelEnv):  # type: ignore[misc]
     ) -> None:
         if render_mode is not None and render_mode not in RENDER_MODES:
             raise unknown("render mode", render_mode, RENDER_MODES)
-        if not isinstance(policies, Mapping):
-            raise TerrariumError('`policies` gives a policy by group, as in {"prey": "evader"}.')
-        blueprint = scenario.blueprint
-        specs = {group.name: EXTERNAL for group in blueprint.groups} | dict(policies)
+        blueprint, specs = scenario.blueprint, external_except(scenario, policies)
         super().__init__(scenario, seed, specs)
         self.render_mode = render_mode
         self._add_group_reward = add_group_reward

@@ -68,7 +68,7 @@ class State:
                 return name
             if left.shape != right.shape or left.dtype != right.dtype:
                 return name
-            if left.tobytes() != right.tobytes():
+            if not _same_bytes(left, right):
                 for field in left.dtype.names or ():
                     if left[field].tobytes() != right[field].tobytes():
                         return f"{name}.{field}"
@@ -77,3 +77,9 @@ class State:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, State) and self.difference(other) is None
+
+
+def _same_bytes(left: Array, right: Array) -> bool:
+    if left.nbytes < 2**16:  # copying these is quicker than a call of NumPy
+        return left.tobytes() == right.tobytes()
+    return np.array_equal(*(np.ascontiguousarray(each).view(np.uint8) for each in (left, right)))

@@ -51,6 +51,15 @@ def choose_policies(scenario: "Scenario", choice: PolicyChoice) -> dict[str, Pol
     return specs if choice is None else dict.fromkeys(specs, choice)
 
 
+def external_except(
+    scenario: "Scenario", policies: Mapping[str, PolicySpec]
+) -> dict[str, PolicySpec]:
+    """For an adapter: the caller acts for every group that is not given a policy."""
+    if not isinstance(policies, Mapping):
+        raise TerrariumError('`policies` gives a policy by group, as in {"prey": "evader"}.')
+    return {group.name: EXTERNAL for group in scenario.blueprint.groups} | dict(policies)
+
+
 def make_policy(
     spec: PolicySpec, scenario: "Scenario", blueprint: Blueprint, group: str
 ) -> Policy | None:

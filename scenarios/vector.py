@@ -13,7 +13,7 @@ from ..engine.schema import Column, Storage
 from ..engine.table import ID
 from ..engine.world import World
 from .batch import Batch
-from .policies import EXTERNAL, PolicySpec
+from .policies import PolicySpec, external_except
 from .scenario import Scenario
 from .simulation import ScenarioLike
 from .slots import Desk, Slots, assign_slots, gather_actions, report_deaths, report_living
@@ -45,7 +45,7 @@ class VectorEnv:
         """`policies` names the groups that act by themselves, and so have no slots."""
         self.scenario = Scenario.load(scenario, overrides=overrides, mods=mods)
         blueprint = self.scenario.blueprint
-        specs = {group.name: EXTERNAL for group in blueprint.groups} | dict(policies or {})
+        specs = external_except(self.scenario, policies or {})
         self.batch = Batch(self.scenario, range(seed, seed + worlds), policy=specs, threads=threads)
         self._controlled = np.array([policy is None for policy in self.batch.policies.by_group])
         founders = np.array([group.founders for group in blueprint.groups])[self._controlled].sum()
