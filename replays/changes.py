@@ -352,7 +352,7 @@ def add_frame(
             else:
                 _compare_quiet(chunk, group, track, source, kept)
             report |= CROWDED * (track.count > track.limit)
-    return report | REGROUPED * (tracks[chunk.team].count != regroupings)
+    return report | (REGROUPED if tracks[chunk.team].count != regroupings else 0)
 
 
 @kernel

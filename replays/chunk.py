@@ -39,7 +39,8 @@ class Chunk:
         words = sum(track.cued_words for track in self._tracks["agent"].values())
         cued = (frames - 1) * self._slots["agent"].count * words
         require(cued <= MAX_CUED_WORDS, "a chunk holds too many agents and ticks")
-        self.size = 3 * len(content) + 12 * frames * self._slots["agent"].count  # once decoded
+        cues = frames * self._slots["agent"].count
+        self.size = 3 * len(content) + 12 * cues + READ_AHEAD_BYTES  # roughly, once decoded
         self._decoded, self._reads = range(0), 0  # some frames, and how often they were asked for
         self._columns: dict[str, dict[str, _Column]] = {}
 
@@ -63,9 +64,10 @@ class Chunk:
 
     def rows(self, group: str, ticks: range) -> Iterator[tuple[Array, dict[str, Array]]]:
         """See `Replay.rows`."""
-        frames = range(ticks.start - self.first, ticks.stop - self.first, ticks.step)
+        step = min(ticks.step, self.frames)
+        frames = range(ticks[0] - self.first, ticks[-1] + 1 - self.first, step)
         frame_bytes = sum(track.frame_bytes for track in self._tracks[group].values())
-        count = READ_AHEAD_BYTES // max(frame_bytes * frames.step, 1) + 1
+        count = READ_AHEAD_BYTES // max(frame_bytes * step, 1) + 1
         for start in range(0, len(frames), count):
             some = frames[start : start + count]
             present = _Presence.of(self._slots[group], some)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 LAYERS, SINGLETONS = "layer", "world"  # beside the kinds of entity, as in `State.arrays`
 
-MAX_CELLS = 4096 * 4096
+MAX_SIDE, MAX_CELLS = 8192, 4096 * 4096
 MAX_RECORD_BYTES = 2**20
 MAX_ARRAYS = 4096
 
@@ -37,6 +37,10 @@ _REQUIRED = {
     "water.Position": {"x": "<i4", "y": "<i4"},
     "world.Clock": {"tick": "<i8", "seed": "<i8", "next_id": "<i8", "ending": "|i1"},
 }
+# And on these being the first kinds of event.
+_CORE_EVENTS = [
+    *("born", "died", "ate", "drank", "gave", "attacked", "mated", "lost_contest", "food_returned")
+]
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Name = Annotated[str, Field(min_length=1)]
@@ -79,8 +83,8 @@ class _Look(_Part):
 
 
 class _Schema(_Part):
-    width: Annotated[int, Field(ge=1)]
-    height: Annotated[int, Field(ge=1)]
+    width: Annotated[int, Field(ge=1, le=MAX_SIDE)]
+    height: Annotated[int, Field(ge=1, le=MAX_SIDE)]
     kinds: dict[Name, dict[Name, Fields]]
     layers: dict[Name, _Layer]
     singletons: dict[Name, Fields]
@@ -211,7 +215,7 @@ def check_header(header: Any) -> Layout:
         [group["name"] for group in schema["groups"]] == list(header["policies"]),
         "its policies do not match its groups",
     )
-    require({"born", "died"} <= set(schema["events"]), "it lacks births or deaths")
+    require(schema["events"][: len(_CORE_EVENTS)] == _CORE_EVENTS, "it lacks the core's events")
     layout = Layout.of(schema)
     require(not layout.tables.keys() & {LAYERS, SINGLETONS}, "it has a kind with a reserved name")
     require(layout.layers.get("terrain") == np.uint8, "it has no terrain")

@@ -225,7 +225,9 @@ class Replay:
 
     def summary(self, stride: int = 1) -> Summary:
         """The population and the number of events over the whole replay. It decodes no chunk."""
-        split = self._layout.groups
+        if stride < 1:
+            raise TerrariumError(f"A summary's stride is a number of ticks from 1, not {stride}.")
+        split, stride = self._layout.groups, min(stride, len(self))
         with self._reporting:
             ticks = np.arange(self.first_tick, self.ticks + 1, stride)
             groups = np.zeros((len(ticks), split), np.int32)

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from .container import require
 
 _BIN32 = struct.Struct(">cI")  # msgpack's
 
-Piece = bytes | Array  # an array is flat, contiguous uint8
-Section = list[Piece]  # stored end to end, but compressed apart
+# Bytes or flat uint8 arrays, which are stored end to end but compressed apart.
+Section = list[Any]
 
 
 def planes(numbers: Array) -> Section:
@@ -21,9 +22,9 @@ def planes(numbers: Array) -> Section:
     return [bytes([max(size, 1)]), numbers.astype(np.uint8), *higher]
 
 
-def framed(sections: Iterable[Section]) -> list[Piece]:
+def framed(sections: Iterable[Section]) -> list[Any]:
     """The pieces of a chunk's content."""
-    pieces: list[Piece] = []
+    pieces: list[Any] = []
     for section in sections:
         pieces += _BIN32.pack(b"\xc6", sum(map(len, section))), *section
     return pieces

@@ -135,7 +135,7 @@ def export(
     with Replay.open(path) as replay:
         if output.exists() and output.samefile(path):
             raise TerrariumError(f"{output} is the replay itself. Choose another name.")
-        ticks = parse_ticks("--tick", tick, replay)[::every]
+        ticks = parse_ticks("--tick", tick, replay)[:: min(every, len(replay))]
         with progress("Exporting", ticks[-1]) as update:
             if events:
                 batches = event_rows(replay, ticks, update)

@@ -75,7 +75,7 @@ def obituary(life: Biography) -> list[tuple[str, int | None]]:
     for need in PLOTTED:
         if need in life.emptied:
             note(f"{need.capitalize()} hit zero", life.emptied[need])
-    attacks = np.isin(events["kind"], run.marked("attacked"))
+    attacks = events["kind"] == run.kinds.index("attacked")
     blows = events[attacks & (events["target"] == life.agent)]
     if len(blows):
         text = f"Attacked {plural(len(blows), 'time')} lately, last by #{blows[-1]['subject']}"

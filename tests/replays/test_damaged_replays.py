@@ -100,6 +100,20 @@ def test_impossible_values_are_refused_though_the_checksums_are_right(
 
 
 @pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"width": 8193, "height": 1}, "schema.width"),
+        ({"events": ["born", "died"]}, "core's events"),
+    ],
+)
+def test_a_header_must_keep_what_readers_count_on(tmp_path, eventful, change, message):
+    forgery = Forgery(eventful[0])
+    forgery.header["schema"].update(change)
+    with pytest.raises(ReplayError, match=message):
+        Replay.open(forgery.write(tmp_path / "a.replay"))
+
+
+@pytest.mark.parametrize(
     ("section", "tick", "column"),
     [("agent.Needs.first", 13, "agent.Needs.hunger"), ("terrain.first", 13, "layer.terrain")],
 )

@@ -45,7 +45,9 @@ def test_a_view_is_the_same_state_and_cannot_be_changed(eventful):
         assert not any(array.flags.writeable for _, array in view.arrays())
 
 
-@pytest.mark.parametrize("ticks", [range(41), range(2, 40, 3), range(5, 41, 30), range(13, 14)])
+@pytest.mark.parametrize(
+    "ticks", [range(41), range(2, 40, 3), range(5, 41, 30), range(13, 14, 10**25)]
+)
 @pytest.mark.parametrize("group", ["agent", "food", "water", "layer", "world"])
 def test_rows_are_the_states_end_to_end(eventful, group, ticks):
     path, truth = eventful
@@ -65,6 +67,10 @@ def test_a_tick_that_is_not_there_names_the_range(eventful):
         replay[41]
     with pytest.raises(TerrariumError, match="no step from tick 40"):
         replay.step(40)
+    with pytest.raises(TerrariumError, match="no tick 49"):
+        next(replay.rows("agent", range(50)))
+    with pytest.raises(TerrariumError, match="from 1, not 0"):
+        replay.summary(0)
 
 
 def test_queries_agree_with_the_run(eventful):

@@ -181,6 +181,12 @@ def test_exported_events_and_layers_by_hand():
     assert pq.read_table("none.parquet").shape == (0, 40)
 
 
+@pytest.mark.parametrize(("table", "rows"), [("", 2), ("--events", 0), ("--layer terrain", 4)])
+def test_a_stride_longer_than_the_replay_exports_its_first_tick(table, rows):
+    run("run thirsty.toml -o a.replay")
+    assert run_json(f"export a.replay {table} --every {10**25} -o a.csv")["rows"] == rows
+
+
 def test_a_component_of_no_bytes_has_no_column():
     empty = make_dataclass("Empty", [("values", tuple[float, ...], ())])
     sim = Simulation("survival", mods=[lambda mod: mod.add_component(empty)])
