@@ -79,7 +79,8 @@ def sweep_settings(
     from ..lab.experiments.sweep import sweep
 
     training = {"algo": algo, "minutes": minutes, "steps": steps, "teams": teams, "device": device}
-    if not train and (set(map(bool, training.values())) != {False} or eval_seeds != DEFAULT_SEEDS):
+    asked = any(value not in (None, []) for value in training.values())
+    if not train and (asked or eval_seeds != DEFAULT_SEEDS):
         raise TerrariumError("The training options need --train.")
     axes = parse_axes(vary or [], [*(sets or ()), *["ticks="] * (ticks is not None)])
     with progress("Sweeping", 1) as update, prints_on_stderr():

@@ -291,7 +291,7 @@ def test_values_are_read_as_they_are_typed(text, values):
         ("--vary policy=greedy,forager", "repeat --policy"),
         ("--vary food.count=1,2 --seeds 1-60000", "120,000 runs"),
         ("--vary training.width=8,16", "only with --train"),
-        ("--steps 100", "need --train"),
+        ("--steps 0", "need --train"),
         ("--train --device gpu", "no device named"),
         ("--train --algo pop", "Did you mean 'ppo'"),
     ],
