@@ -15,7 +15,7 @@ from ..engine.jit import kernel, lean_kernel
 from ..engine.simd import move_bytes, operation, trailing_zeros
 from .track import ABSOLUTE, CUED, FAMILY, REMEMBERS
 
-LOOKUP_BITS = 13
+LOOKUP_BITS = 14
 SPARE = 32  # bytes that may be read past the end of a record
 _BATCH = 64  # cued records compared at once, a bit for each
 _BLOCK = 128  # bytes compared at once in a column that seldom changes
@@ -203,11 +203,12 @@ def _predict(chunk: Any, group: Any, track: Any, source: int, rows: int, width: 
         new = _readable(chunk, source + first * width, count * width, source + rows * width)
         # Misses are too irregular for the processor to foresee, so they are found with no branch.
         missed, unknown = unsigned(0), 0
-        for row in range(count - 1, -1, -1):
+        for row in range(count):
             entry = guesses[keys[first + row]]
             unknown |= entry
             change = palette + entry * stride
-            missed += missed + unsigned(_misses(new + row * width, old + row * step, change, width))
+            wrong = _misses(new + row * width, old + row * step, change, width)
+            missed |= unsigned(wrong) << unsigned(row)
         missed = _low_bits(count) if unknown < 0 else missed
         while missed:
             row, missed = signed(trailing_zeros(missed)), missed & missed - unsigned(1)

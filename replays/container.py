@@ -35,8 +35,10 @@ class Kind(IntEnum):
 MAX_BYTES = {Kind.HEADER: 2**26, Kind.SUMMARY: 2**25, Kind.CHUNK: 2**30, Kind.INDEX: 2**26}
 _MAX_ITEMS, _MAX_ITEMS_IN_ALL = 2**17, 2**22  # in one msgpack array or map, and in a block
 _OWN_TABLES = 1024  # bytes; a shorter piece is not worth entropy tables of its own
-# With so small a hash table zstd finds only the long repeats. Higher levels gain next to nothing.
+# Higher levels gain next to nothing. With the small hash table zstd finds only the long repeats.
+_THOROUGH = zstandard.ZstdCompressionParameters.from_level(1, source_size=2**18)
 _QUICK = zstandard.ZstdCompressionParameters.from_level(1, hash_log=8, min_match=7)
+_QUICK_FROM = 2**18  # bytes
 
 
 class ReplayError(TerrariumError):
@@ -110,7 +112,8 @@ def compressed_block(kind: Kind, pieces: Sequence[Any]) -> bytes:
             f"This world is too large to record: a {kind.name.lower()} would take "
             f"{size:,} bytes, and the limit is {MAX_BYTES[kind]:,}."
         )
-    stream = zstandard.ZstdCompressor(compression_params=_QUICK).compressobj(size)
+    effort = _QUICK if size >= _QUICK_FROM else _THOROUGH
+    stream = zstandard.ZstdCompressor(compression_params=effort).compressobj(size)
     parts = []
     for piece in filter(len, pieces):
         parts.append(stream.compress(piece))

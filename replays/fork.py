@@ -15,8 +15,6 @@ from .reader import Progress, Replay
 from .rebuild import apply_recorded, is_same, simulation_at, take_up
 from .recorder import Recorder
 
-__all__ = ["fork", "last_tick", "play_fork", "simulation_at"]
-
 
 def fork(
     replay: Replay,
