@@ -38,7 +38,7 @@ _OWN_TABLES = 1024  # bytes; a shorter piece is not worth entropy tables of its 
 # Higher levels gain next to nothing. With the small hash table zstd finds only the long repeats.
 _THOROUGH = zstandard.ZstdCompressionParameters.from_level(1, source_size=2**18)
 _QUICK = zstandard.ZstdCompressionParameters.from_level(1, hash_log=8, min_match=7)
-_QUICK_FROM = 2**18  # bytes
+_QUICK_FROM = 2**19  # bytes
 
 
 class ReplayError(TerrariumError):

@@ -136,10 +136,8 @@ class Encoder:
         tracks["still"] = [name in _STILL for name in names]
         groups["stop_track"] = np.cumsum([len(columns) for columns in types.values()])
         groups["first_track"][1:] = groups["stop_track"][:-1]
-        sizes, controls = (
-            {**rooms, LAYERS: layout.width * layout.height, SINGLETONS: 1},
-            iter(tracks),
-        )
+        sizes = {**rooms, LAYERS: layout.width * layout.height, SINGLETONS: 1}
+        controls = iter(tracks)
         self._groups: dict[str, GroupBuffers] = {}
         for control, (group, columns) in zip(groups, types.items(), strict=True):
             room = sizes[group]
@@ -150,7 +148,8 @@ class Encoder:
             self._groups[group] = GroupBuffers(control, buffers, room, has_ids=group in rooms)
         cued = tracks["width"][tracks["mode"] > 0]
         most_frames = 1 + MAX_CUED_WORDS // (rooms["agent"] * int(((cued + 7) // 8).sum()))
-        frames = min(_frames_for(rooms["agent"] // 3), most_frames, MAX_CUES // rooms["agent"])
+        fewest = rooms["agent"] // 3  # about the fewest agents for which the buffers are kept
+        frames = min(_frames_for(fewest), most_frames, MAX_CUES // rooms["agent"])
         self._cues = np.zeros((max(frames, 1), rooms["agent"]), np.uint8)
         self._lookup = np.empty(2**changes.LOOKUP_BITS, np.int32)
         self._shared = {  # the kernel has only their addresses

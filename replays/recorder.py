@@ -73,6 +73,8 @@ class _Recording:
 
     def save(self, path: str | Path, *, force: bool = False) -> None:
         """Write a complete replay of the ticks so far, and go on recording."""
+        if self._core_only():
+            self._writer.refuse_unseen_changes()
         replay, complete = self.replay, False
         writer = Writer(path, replay.header, force)
         try:

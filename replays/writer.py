@@ -74,17 +74,22 @@ class Writer:
             step = replay.step(tick - 1) if tick > replay.first_tick else None
             self.add(Source.of_state(replay.view(tick)), step)
 
+    def refuse_unseen_changes(self) -> None:
+        """Call when `core_only` holds since the last frame. A wrong chunk is dropped."""
+        if (encoder := self.pending) and (stale := encoder.stale_arrays()):
+            encoder.frames = 0
+            self.close(complete=False)
+            raise TerrariumError(
+                f"The recording of {self._target} has stopped, and lacks the ticks from "
+                f"{encoder.first} on: during them {stale[0]} was written to through `raw`, "
+                "`raw_layers` or `view()`, unseen. Make such changes in `with sim.edit():`."
+            )
+
     def flush(self, core_only: bool = False) -> None:
         """End the chunk here. `core_only` is as for `add`."""
+        if core_only:
+            self.refuse_unseen_changes()
         if encoder := self.pending:
-            if core_only and (stale := encoder.stale_arrays()):
-                encoder.frames = 0
-                self.close(complete=False)
-                raise TerrariumError(
-                    f"The recording of {self._target} has stopped, and lacks the ticks from "
-                    f"{encoder.first} on: during them {stale[0]} was written to through `raw`, "
-                    "`raw_layers` or `view()`, unseen. Make such changes in `with sim.edit():`."
-                )
             encoder.full = True
             summary = compressed_block(Kind.SUMMARY, [encoder.summary()])
             chunk = compressed_block(Kind.CHUNK, framed(encoder.sections()))

@@ -214,6 +214,18 @@ def test_a_write_behind_the_engines_back_never_gives_a_wrong_replay(
     assert_holds(replay, truth)
 
 
+def test_such_a_write_is_not_saved_in_a_copy_either(tmp_path):
+    sim = drawn("A..~")
+    with Recorder(sim, tmp_path / "a.replay") as recorder:
+        sim.world.raw_layers["terrain"][0, 0, 1] = terrarium.Terrain.ROUGH
+        sim.run(2)
+        with pytest.raises(TerrariumError, match=r"layer\.terrain was written to"):
+            recorder.save(tmp_path / "b.replay")
+        with pytest.raises(TerrariumError, match="has been closed"):
+            sim.step()
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_changes_after_the_last_tick_are_left_out(tmp_path):
     sim = drawn("A..~")
     with Recorder(sim, tmp_path / "a.replay"):
