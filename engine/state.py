@@ -82,4 +82,5 @@ class State:
 def _same_bytes(left: Array, right: Array) -> bool:
     if left.nbytes < 2**16:  # copying these is quicker than a call of NumPy
         return left.tobytes() == right.tobytes()
-    return np.array_equal(*(np.ascontiguousarray(each).view(np.uint8) for each in (left, right)))
+    left, right = (np.ascontiguousarray(each).view(np.uint8) for each in (left, right))
+    return np.array_equal(left, right)

@@ -10,7 +10,8 @@ from ..engine.errors import TerrariumError, unknown
 from ..engine.jit import lean_kernel
 from ..engine.launch import Launch
 from ..engine.table import WORLD
-from ..engine.world import CHOICE, World
+from ..engine.world import CHOICE, UNDECIDED, World
+from .policy.system import Policies
 from .repertoire import Repertoire
 from .rules import TOLERANCE, Cause
 
@@ -26,15 +27,27 @@ class OpenTurns:
             gone[Reward][:] = 0
         for row in self._open(world, world.agents.length):
             if row >= 0:
-                raise TerrariumError(
-                    f"Agent {world.agents.ids[row]} was given the action {world.choices[row]}. "
-                    f"Actions go from 0 to {len(world.blueprint.actions) - 1}."
-                )
+                raise _no_action(world, row)
 
     @staticmethod
     def _arguments(world: World) -> tuple[Any, ...]:
         columns = world.agents.stored(CHOICE, Action, Turn, Reward, Needs, Team, WORLD)
         return *columns, world.service(Repertoire).permitted, world.settings("reward")
+
+
+def _no_action(world: World, row: int) -> TerrariumError:
+    agent, choice = world.agents.ids[row], world.choices[row]
+    group = world.agents.raw[Team]["group"][row]
+    if choice == UNDECIDED and world.service(Policies).by_group[group] is None:
+        return TerrariumError(
+            f"Agent {agent} was given no action. Its group, {world.blueprint.groups[group].name}, "
+            "has the policy 'external', which leaves that to the Python code that steps the world. "
+            "Pass its actions, or choose another policy."
+        )
+    return TerrariumError(
+        f"Agent {agent} was given the action {choice}. "
+        f"Actions go from 0 to {len(world.blueprint.actions) - 1}."
+    )
 
 
 def take_action(world: World, name: str) -> Array:

@@ -94,7 +94,7 @@ def bench(
     with prints_on_stderr():
         job = Bench(benchmark, problems, limit, seed, mods or [], overrides, options)
         for scenario in {task.scenario.mods: task.scenario for task in job.tasks}.values():
-            name_mod_files(scenario)
+            name_mod_files(scenario.mods)
         with progress(benchmark, len(job.problems) * len(system or ())) as update:
             server = Endpoint.find(endpoint, api_key)
             result = job.run(system or [], server, output, replays, force, update)

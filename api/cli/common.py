@@ -16,6 +16,7 @@ from ..engine.errors import TerrariumError
 from ..engine.text import printable
 
 if TYPE_CHECKING:
+    from ..engine.mod_source import ModSource
     from ..scenarios.scenario import Scenario
 
 MAX_SEEDS = 1_000_000
@@ -68,12 +69,12 @@ def load_scenario(
     announce_compiling()
     overrides = parse_overrides(sets or []) | ({} if ticks is None else {"ticks": ticks})
     scenario = Scenario.load(source, overrides=overrides, mods=mods or ())
-    name_mod_files(scenario)
+    name_mod_files(scenario.mods)
     return scenario
 
 
-def name_mod_files(scenario: "Scenario") -> None:
-    for mod in scenario.mods:
+def name_mod_files(mods: "Iterable[ModSource]") -> None:
+    for mod in mods:
         if mod.origin == "file":
             say(f"Loaded the mod {mod.location}")
 

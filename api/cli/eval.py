@@ -139,7 +139,7 @@ def _of_replay(path: Path, mods: list[str] | None, out: Path | None, force: bool
     with Replay.open(path) as replay, progress("Measuring", 1) as update, prints_on_stderr():
         scenario = scenario_of(replay, mods) if mods else None
         if scenario:
-            name_mod_files(scenario)
+            name_mod_files(scenario.mods)
         result = evaluate_replay(replay, scenario, update)
     if out is not None:
         from ..lab.evaluation.report import write_report

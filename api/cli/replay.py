@@ -16,6 +16,7 @@ from .common import (
     TicksOption,
     announce_compiling,
     app,
+    name_mod_files,
     parse_policies,
     progress,
     quoted,
@@ -233,9 +234,7 @@ def find_mods(specs: list[str] | None) -> "list[ModSource]":
 
     announce_compiling()
     mods = [find_mod(spec, Path(), MODS_PACKAGE) for spec in specs or ()]
-    for mod in mods:
-        if mod.origin == "file":
-            say(f"Loaded the mod {mod.location}")
+    name_mod_files(mods)
     return mods
 
 

@@ -16,10 +16,6 @@ from ..workloads import UNIT, runner, scaled, stepper
 SEASONS = Path(__file__).parents[2] / "examples" / "mods" / "seasons.py"
 
 
-def scaled_survival(side: int, agents: int) -> dict[str, Any]:
-    return scaled("survival", side, agents)
-
-
 def foragers_actions(worlds: int) -> Any:
     """What `forager` does in the first episode of each world, by slot."""
     batch = terrarium.Batch(terrarium.Scenario.load("survival"), range(worlds))

@@ -8,9 +8,9 @@ import terrarium
 from terrarium.lab.evaluation.recorded import measure_replay
 
 from ..harness import Figure, case, command_seconds, peak_megabytes, rate
-from .core import scaled_survival
+from ..workloads import scaled
 
-LARGE = scaled_survival(640, 3000) | {"ticks": 200}
+LARGE = scaled("survival", 640, 3000) | {"ticks": 200}
 
 
 @case
@@ -48,7 +48,7 @@ def measuring() -> Iterator[Figure]:
 def large_world() -> Iterator[Figure]:
     """For longer than the 100 ticks that the measures of meals look back."""
     terrarium.evaluate(seeds=[1], controls=False, overrides={"ticks": 150})  # loads the kernels
-    overrides, start = scaled_survival(1296, 100_000) | {"ticks": 120}, time.process_time()
+    overrides, start = scaled("survival", 1296, 100_000) | {"ticks": 120}, time.process_time()
     result = terrarium.evaluate(seeds=[1], controls=False, overrides=overrides)
     speed = result["policies"]["forager"]["agent_steps"]["mean"] / (time.process_time() - start)
     name = "eval, 100,000 agents in one world"

@@ -229,3 +229,10 @@ def test_a_lake_is_the_cells_whose_centres_are_in_its_disc():
     lakes = {"count": 1, "radius": [2, 2]}
     sim = terrarium.Simulation(seed=1, overrides={"world.lakes": lakes, "world.size": [300, 300]})
     assert len(sim.state().tables["water"]["id"]) == 13
+
+
+def test_an_external_group_left_without_actions_is_named():
+    sim = drawn("A.B", "AB", policy={"B": "external"})
+    with pytest.raises(terrarium.TerrariumError, match=r"Agent 2 .* no action\. Its group, B"):
+        sim.step()
+    assert sim.tick == 0
