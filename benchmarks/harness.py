@@ -12,7 +12,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 
@@ -47,6 +47,22 @@ def rate(
             work += chunk()
         rates.append(work / spent)
     return statistics.median(rates)
+
+
+def rates_by_turns(
+    chunks: Sequence[Callable[[], float]],
+    turns: int,
+    clock: Callable[[], float] = time.process_time,
+) -> list[float]:
+    """Work per second of each, after a warm-up. Taking turns, they meet the same noise."""
+    work, seconds = [0.0] * len(chunks), [0.0] * len(chunks)
+    for chunk in chunks:
+        chunk()
+    for index, chunk in list(enumerate(chunks)) * turns:
+        start = clock()
+        work[index] += chunk()
+        seconds[index] += clock() - start
+    return [done / spent for done, spent in zip(work, seconds, strict=True)]
 
 
 def command_seconds(*arguments: object, repeats: int = 3) -> float:

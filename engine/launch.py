@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numba
 
+from .pool import Shareable, shareable
+
 if TYPE_CHECKING:
     from .world import World
 
@@ -20,20 +22,20 @@ class Launch:
         self._kernel, self._gather = kernel, gather
         self._generation: object = None
         self._compiled, self._alone = kernel, True
+        self._shareable: Shareable | None = None
         self._arguments: tuple[Any, ...] = ()
 
     def __call__(self, world: "World", stop: int, start: int = 0) -> list[Any]:
         """Run from `start` to before `stop`, on the world's threads; the result of each part."""
         if self._generation is not world.generation:
             self._bind(world)
-        if self._alone or stop == 1:
+        if self._alone or (parts := world.pool.parts_for(stop - start, world.agents.length)) <= 1:
             return [self._compiled(start, stop, *self._arguments)]
-        return world.pool.run(
-            self._compiled, stop, len(world.agents), *self._arguments, start=start
-        )
+        self._shareable = self._shareable or shareable(self._kernel, self._arguments)
+        return world.pool.split(self._shareable, parts, start, stop, self._arguments)
 
     def _bind(self, world: "World") -> None:
-        self._arguments = self._gather(world)
+        self._arguments, self._shareable = self._gather(world), None
         kernel: Any = self._kernel
         self._compiled = kernel.compile(tuple(map(numba.typeof, (0, 0, *self._arguments))))
         self._generation, self._alone = world.generation, world.pool.threads == 1

@@ -9,11 +9,13 @@ from . import table_kernels
 from .arrays import Array, as_bytes, join_records
 from .errors import TerrariumError, unknown
 from .jit import lean_kernel
+from .pool import Pool
 from .schema import PRESENT, Column, Key, Storage
 
 ID, WORLD = "id", "world"  # the keys of the two columns that every table has
 MAX_ENTITIES = 20_000_000  # of one kind, in one batch
 MAX_ID = 2**31 - 1
+BYTES_PER_RULE = 256  # moving these takes as long as a rule does for one row
 
 
 class _Trimmed(dict[Key, Array]):
@@ -53,6 +55,7 @@ class Table:
         kind: str,
         columns: dict[Key, Column],
         clock: Array,
+        pool: Pool,
         on_pending: Callable[[], None],
         on_reallocate: Callable[[], None],
     ) -> None:
@@ -69,7 +72,7 @@ class Table:
         self.unmoved_worlds = 0  # at the front of the batch, since an index last raised it
         self.removed: list[Rows] = []  # the last values of those despawned this tick
         self.capacity = 0
-        self._clock = clock
+        self._clock, self._pool = clock, pool
         self._notify, self._on_reallocate = on_pending, on_reallocate
         self._arrivals: list[Array] = []
         self._departures: list[Array] = []
@@ -179,7 +182,8 @@ class Table:
         if len(rows) > 1 and not table_kernels.is_ascending(rows):
             rows = np.unique(rows)
         gone = self._rows(np.empty(len(rows) * self._default.itemsize, np.uint8))
-        first = table_kernels.remove_rows(*self._layout, rows, gone.packed)
+        self._move(table_kernels.remove_rows, rows, gone.packed)
+        first = table_kernels.count_removed(self.starts, self.revisions, rows)
         self._rows_moved(first, self.length - len(rows))
         self.removed.append(gone)
         return gone
@@ -195,7 +199,8 @@ class Table:
         """Empty ascending `worlds` with no trace in `removed`, and drop what was pending."""
         self._arrivals.clear()
         self._departures.clear()
-        table_kernels.empty_worlds(*self._layout, worlds)
+        self._move(table_kernels.empty_worlds, worlds)
+        table_kernels.count_emptied(self.starts, self.revisions, worlds)
         self._rows_moved(int(worlds[0]) if len(worlds) else 0, int(self.starts[-1]))
 
     def fill(self, world: int, saved: dict[str, Array]) -> None:
@@ -280,9 +285,15 @@ class Table:
         if length > self.capacity:
             self.capacity = length + length // 4
             self._reallocate()
-        first = table_kernels.insert_rows(*self._layout, arrivals.packed, worlds, rows)
+        self._move(table_kernels.insert_rows, arrivals.packed, worlds, rows)
+        first = table_kernels.count_inserted(self.starts, self.revisions, worlds, rows)
         self._rows_moved(first, length)
         return rows
+
+    def _move(self, kernel: Callable[..., None], *arguments: Array) -> None:
+        record = self._default.itemsize
+        work = self.length * record // BYTES_PER_RULE
+        self._pool.run(kernel, record, work, self._places, self.starts, *arguments)
 
     def _add_columns(self, columns: dict[Key, Column]) -> None:
         self.columns = self.columns | columns
@@ -305,8 +316,7 @@ class Table:
                 self.storage[key] = np.empty(self.capacity, old.dtype)
                 as_bytes(self.storage[key])[: self.length] = as_bytes(old[: self.length])
         # [column, (address, bytes per row)], so that one kernel call can move all of them.
-        places = np.array([(each.ctypes.data, each.itemsize) for each in self.storage.values()])
-        self._layout = places, self.starts, self.revisions
+        self._places = np.array([(one.ctypes.data, one.itemsize) for one in self.storage.values()])
         self._rows_moved(0, self.length)
         self._on_reallocate()
 

@@ -35,12 +35,21 @@ def is_ascending(rows: Array) -> bool:
     return rising
 
 
+# The three kernels that move rows take the columns that lie from byte `first` to before byte `stop`
+# of a whole record, so that threads can share the work. A `count_` kernel follows each.
+
+
 @lean_kernel
-def _record_size(places: Array) -> int:
-    size = 0
+def _columns(places: Array, first: int, stop: int) -> tuple[Array, int, int]:
+    """Those of `places` whose middle is in the range, where they start, and the record's size."""
+    low = high = offset = size = 0
     for column in range(len(places)):
-        size += places[column, 1]
-    return size
+        width = places[column, 1]
+        if size + width // 2 < first:
+            low, offset = column + 1, size + width
+        high += size + width // 2 < stop
+        size += width
+    return places[low:high], offset, size
 
 
 @lean_kernel
@@ -52,19 +61,23 @@ def _close_gap(places: Array, start: int, stop: int, end: int, closed: int) -> N
 
 
 @lean_kernel
-def remove_rows(places: Array, starts: Array, revisions: Array, rows: Array, kept: Array) -> int:
-    """Remove ascending `rows`, copying them as whole records into the bytes `kept`.
-
-    Returns the first world that changed.
-    """
-    length, keep = starts[-1], np.int64(kept.ctypes.data)
+def remove_rows(
+    first: int, stop: int, places: Array, starts: Array, rows: Array, kept: Array
+) -> None:
+    """Remove ascending `rows`, copying them as whole records into the bytes `kept`."""
+    places, offset, record = _columns(places, first, stop)
     for index, row in enumerate(rows):
+        keep = np.int64(kept.ctypes.data) + index * record + offset
         for column in range(len(places)):
             move_bytes(keep, places[column, 0] + row * places[column, 1], places[column, 1])
             keep += places[column, 1]
-        _close_gap(
-            places, row, row + 1, rows[index + 1] if index + 1 < len(rows) else length, index
-        )
+        end = rows[index + 1] if index + 1 < len(rows) else starts[-1]
+        _close_gap(places, row, row + 1, end, index)
+
+
+@lean_kernel
+def count_removed(starts: Array, revisions: Array, rows: Array) -> int:
+    """Returns the first world that changed."""
     seen = first = 0
     for world in range(len(revisions)):
         while seen < len(rows) and rows[seen] < starts[world + 1]:
@@ -76,13 +89,17 @@ def remove_rows(places: Array, starts: Array, revisions: Array, rows: Array, kep
 
 
 @lean_kernel
-def empty_worlds(places: Array, starts: Array, revisions: Array, worlds: Array) -> None:
+def empty_worlds(first: int, stop: int, places: Array, starts: Array, worlds: Array) -> None:
     """Remove every row of the ascending `worlds`."""
-    closed = 0
+    places, closed = _columns(places, first, stop)[0], 0
     for index, world in enumerate(worlds):
         end = starts[worlds[index + 1]] if index + 1 < len(worlds) else starts[-1]
         _close_gap(places, starts[world], starts[world + 1], end, closed)
         closed += starts[world + 1] - starts[world]
+
+
+@lean_kernel
+def count_emptied(starts: Array, revisions: Array, worlds: Array) -> None:
     closed, index, start = 0, 0, 0
     for world in range(len(revisions)):
         stop = starts[world + 1]
@@ -94,24 +111,25 @@ def empty_worlds(places: Array, starts: Array, revisions: Array, worlds: Array) 
 
 @lean_kernel
 def insert_rows(
-    places: Array, starts: Array, revisions: Array, arrivals: Array, worlds: Array, order: Array
-) -> int:
+    first: int,
+    stop: int,
+    places: Array,
+    starts: Array,
+    arrivals: Array,
+    worlds: Array,
+    order: Array,
+) -> None:
     """Insert the records in the bytes `arrivals`, which belong in `worlds`, in this `order`.
 
-    Ids only grow, so each goes to the end of its world. Overwrites `order` with their rows, and
-    returns the first world that changed.
+    Ids only grow, so each goes to the end of its world.
     """
-    record, left, world = _record_size(places), len(order), len(revisions)
-    end = starts[-1]  # of the old rows that have yet to move
+    places, offset, record = _columns(places, first, stop)
+    left, end = len(order), starts[-1]  # of the new rows, and of the old, that have yet to move
     while left:
-        world -= 1
-        old_stop, staying = starts[world + 1], left
-        starts[world + 1] += left
+        world, staying = worlds[order[left - 1]], left
         while staying and worlds[order[staying - 1]] == world:
             staying -= 1
-        if staying == left:
-            continue
-        source = np.int64(arrivals.ctypes.data)
+        old_stop, source = starts[world + 1], np.int64(arrivals.ctypes.data) + offset
         for column in range(len(places)):
             data, width = places[column, 0], places[column, 1]
             move_bytes(
@@ -120,8 +138,17 @@ def insert_rows(
             for index in range(staying, left):
                 move_bytes(data + (old_stop + index) * width, source + order[index] * record, width)
             source += width
-        for index in range(staying, left):
-            order[index] = old_stop + index
-        revisions[world] += left - staying
         end, left = old_stop, staying
-    return world
+
+
+@lean_kernel
+def count_inserted(starts: Array, revisions: Array, worlds: Array, order: Array) -> int:
+    """Overwrites `order` with the new rows, and returns the first world that changed."""
+    first, seen = worlds[order[0]] if len(order) else len(revisions), 0
+    for world in range(first, len(revisions)):
+        while seen < len(order) and worlds[order[seen]] == world:
+            order[seen] = starts[world + 1] + seen
+            seen += 1
+            revisions[world] += 1
+        starts[world + 1] += seen
+    return int(first)

@@ -58,7 +58,7 @@ class World:
         self.tick: Array = self.clock["tick"]  # [worlds]
         self.seed: Array = self.clock["seed"]
         self.tables = {
-            kind: Table(kind, columns, self.clock, self._unsettle, self.reallocated)
+            kind: Table(kind, columns, self.clock, self.pool, self._unsettle, self.reallocated)
             for kind, columns in blueprint.kinds.items()
         }
         self.agents = self.tables["agent"]

@@ -70,11 +70,6 @@ def progress_within(start: float, stop: float) -> Iterator[None]:
         _listener.reset(token)
 
 
-def usable_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
-
-
 class Runner:
     """Submit jobs, then read `outcomes()`, inside a `with` block.
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import terrarium
 
-from ..harness import Figure, case, command_seconds, peak_megabytes, rate
+from ..harness import Figure, case, command_seconds, peak_megabytes, rate, rates_by_turns
 from ..workloads import UNIT, runner, scaled, stepper
 
 SEASONS = Path(__file__).parents[2] / "examples" / "mods" / "seasons.py"
@@ -44,14 +44,11 @@ def vector_env() -> Iterator[Figure]:
 
 @case
 def two_threads() -> Iterator[Figure]:
-    rates = []
-    for threads in (1, 2):
-        env = terrarium.vector_env("survival", worlds=1024, copy=False, threads=threads)
-        rates.append(rate(stepper(env, steps=20), 0.5, time.perf_counter))
-    yield Figure("`vector_env`, 1,024 worlds, one thread", rates[0], UNIT, "snake")
-    yield Figure(
-        "The same on two threads, by the wall clock", rates[1] / rates[0], "× one", goal=1.7
-    )
+    """3,000 steps, so that every world dies out and starts again."""
+    envs = (terrarium.vector_env(worlds=1024, copy=False, threads=count) for count in (1, 2))
+    one, two = rates_by_turns([stepper(env, steps=50) for env in envs], 60, time.perf_counter)
+    yield Figure("`vector_env`, 1,024 worlds, one thread", one, UNIT, "snake")
+    yield Figure("The same on two threads, by the wall clock", two / one, "× one", goal=1.7)
 
 
 @case
@@ -66,10 +63,8 @@ def one_world() -> Iterator[Figure]:
 @case
 def stacked() -> Iterator[Figure]:
     heap = {"agents.settlers.count": 10_000, "world.stack_agents": True}
-    dense, sparse = (
-        rate(runner(terrarium.Simulation(overrides=overrides), 10), 0.25)
-        for overrides in (heap, scaled("survival", 1168, 10_000))
-    )
+    sims = (terrarium.Simulation(overrides=one) for one in (heap, scaled("survival", 1168, 10_000)))
+    dense, sparse = rates_by_turns([runner(sim, 10) for sim in sims], 50)
     yield Figure(
         "10,000 agents stacked on 64 × 64", dense / sparse, "× the sparse rate", goal=1 / 3
     )
@@ -95,12 +90,8 @@ def mod_cost() -> Iterator[Figure]:
         runner(terrarium.Batch(s, range(64)), 20)
         for s in (terrarium.Scenario.load("survival"), modded)
     ]
-    seconds = np.zeros(2)
-    for turn in range(302):
-        start = time.process_time()
-        chunks[turn % 2]()
-        seconds[turn % 2] += (time.process_time() - start) * (turn >= 2)
-    lost = 100 * (1 - seconds[0] / seconds[1])
+    plain, with_mod = rates_by_turns(chunks, 150)
+    lost = 100 * (1 - with_mod / plain)
     yield Figure(
         "A NumPy mod on every agent of 64 worlds", lost, "% of speed", goal=15, lower_is_better=True
     )

@@ -13,6 +13,7 @@ import numpy as np
 
 from ...engine.arrays import Array
 from ...engine.errors import TerrariumError
+from ...engine.pool import usable_cores
 from ...engine.random import MAX_SEED
 from ...engine.world import Ending, World
 from ...replays.header import without_folders
@@ -23,7 +24,7 @@ from ...scenarios.scenario import Scenario
 from ...systems.policy.base import Interface, Percepts, Policy
 from ...systems.policy.learned import NetworkPolicy, Untrained
 from ...systems.policy.system import Policies
-from ..runner import Runner, report_progress, usable_cores
+from ..runner import Runner, report_progress
 from .frame import LiveFrame
 from .meter import Meter, Run, as_number, measures_of_mods
 

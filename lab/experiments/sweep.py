@@ -10,6 +10,7 @@ from typing import Any
 
 from ... import __version__
 from ...engine.errors import TerrariumError
+from ...engine.pool import usable_cores
 from ...scenarios.documents import override_document
 from ...scenarios.scenario import Scenario
 from ...scenarios.simulation import ScenarioLike
@@ -20,7 +21,7 @@ from ..evaluation.meter import as_number
 from ..evaluation.summary import digest, mod_stamps
 from ..evaluation.trials import MAX_RUNS, Trial, Work, checked_seeds, play_trials, workers_for
 from ..outputs import write_together
-from ..runner import Runner, usable_cores
+from ..runner import Runner
 from ..training.folder import TrainingFolder
 from .evaluators import evaluator_measures
 from .sweep_folder import FINGERPRINT, PLOT, REPLAYS, RESULTS, TRAININGS, Row, SweepFolder
