@@ -7,6 +7,7 @@ import numpy as np
 from ...engine.arrays import Array
 from ...engine.jit import lean_kernel
 from ...engine.random import below, purpose, uniform
+from ...engine.simd import LOOK_AHEAD, prefetch
 from ..rules import CAN_DRINK, CAN_EAT, MOVES, STEP_X, STEP_Y, Verb
 from .base import Interface, Percepts, Policy
 
@@ -132,6 +133,8 @@ def _follow_script(
 ) -> None:
     low = np.float32(0.7 if foraging else 0.5)
     for row in range(start, stop):
+        for block in at:
+            prefetch(observations, (row + LOOK_AHEAD) * observations.shape[1] + block)
         seen, now = observations[row], clock[worlds[row]]
         if seen[at.needs + 1] < low and seen[at.affordances + CAN_DRINK] > 0:
             verb = Verb.DRINK.value
