@@ -10,7 +10,7 @@ from ..engine.simd import LANES, LOOK_AHEAD, choose, copy_run, on_stack, prefetc
 from .daylight import Daylight, tell_time
 from .grid import LAST_ADJACENT, OWN_CELL, SLOT_ROOM, SQUAD, View
 from .movement import can_pay
-from .neighbours import People
+from .neighbours import People, are_peers
 from .rules import CAN_ATTACK, CAN_DRINK, CAN_EAT, CAN_GIVE, CAN_MATE, MOVES
 from .survey import Maps, Survey, look_around, shorten
 
@@ -188,8 +188,11 @@ def perceive(
     pages: Pages,
 ) -> None:
     """Observe for the agent rows from `first` to before `stop`, if their worlds are `wanted`."""
-    if first < stop:
-        tell_time(laws.daylight, laws.clock, bodies.worlds[first], bodies.worlds[stop - 1] + 1)
+    if first == stop:
+        return
+    first_world, stop_world = bodies.worlds[first], bodies.worlds[stop - 1] + 1
+    tell_time(laws.daylight, laws.clock, first_world, stop_world)
+    peers = are_peers(people, bodies.starts[first_world], bodies.starts[stop_world])
     survey = Survey(
         on_stack(np.int64, SLOT_ROOM),
         on_stack(np.int64, SLOT_ROOM),
@@ -206,7 +209,7 @@ def perceive(
         while bodies.starts[world + 1] < end and wanted[world + 1]:
             world += 1
         size = min(end, bodies.starts[world + 1]) - first
-        look_around(survey, first, size, bodies.worlds, bodies.position, people, maps)
+        look_around(survey, first, size, bodies.worlds, bodies.position, people, peers, maps)
         for member in range(size):
             row = unsigned(first + member)
             if pages.observations.size > CACHED_FLOATS:

@@ -97,20 +97,35 @@ def are_kin(ids: Array, parents: Array, row: Any, other: Any) -> bool:
 
 
 @lean_kernel
-def expect(people: People, other: int) -> None:
-    """Start fetching what `ties_to` needs. In a large world, neighbours' rows lie far apart."""
-    prefetch(people.ids, other)
-    prefetch(people.team, other)
-    prefetch(people.parents, other)
+def are_peers(people: People, start: int, stop: int) -> bool:
+    """Whether these rows are all of one team and without parents.
+
+    In a large world, neighbours' rows lie far apart. One pass in order is far quicker than fetching
+    each neighbour's team and parents.
+    """
+    differences = 0
+    for row in range(unsigned(start), unsigned(stop)):
+        parents = people.parents[row]
+        differences |= parents.first | parents.second | people.team[row].id ^ people.team[start].id
+    return differences == 0
 
 
 @lean_kernel
-def ties_to(people: People, row: Any, other: Any) -> int:
-    """Four bits: same team, kin, has given to me, has attacked me."""
+def expect(people: People, other: int, peers: bool) -> None:
+    """Start fetching what `ties_to` needs."""
+    prefetch(people.ids, other)
+    if not peers:
+        prefetch(people.team, other)
+        prefetch(people.parents, other)
+
+
+@lean_kernel
+def ties_to(people: People, row: Any, other: Any, peers: bool) -> int:
+    """Four bits: same team, kin, has given to me, has attacked me. `peers` is from `are_peers`."""
     length, entity = people.benefactors.shape[1], people.ids[other]
     return int(
-        (people.team[row].id == people.team[other].id)
-        | are_kin(people.ids, people.parents, row, other) << 1
+        (peers or people.team[row].id == people.team[other].id)
+        | (not peers and are_kin(people.ids, people.parents, row, other)) << 1
         | holds(people.benefactors, signed(row) * length, length, entity) << 2
         | holds(people.attackers, signed(row) * length, length, entity) << 3
     )

@@ -55,6 +55,7 @@ def look_around(
     worlds: Array,
     position: Array,
     people: People,
+    peers: bool,
     maps: Maps,
 ) -> None:
     """Fill `survey` for `size` agent rows from `first`, as if each had the longest sight."""
@@ -79,10 +80,10 @@ def look_around(
     squad = Squad(size, cells, rows, alone, crowd)
     met = meet_others(survey.agents, places, others, squad, maps.crowd, maps.sight, maps.disc)
     for index in range(met):
-        expect(people, others[index])
+        expect(people, others[index], peers)
     for index in range(met):
         slot, member = divmod(places[index], SQUAD)
-        ties = ties_to(people, unsigned(first + member), unsigned(others[index]))
+        ties = ties_to(people, unsigned(first + member), unsigned(others[index]), peers)
         survey.ties[member] |= ties << 4 * slot
 
 
