@@ -49,6 +49,7 @@ class Block:
     observe: Hook | None  # None for the blocks that the perception kernel fills
     low: float
     high: float
+    scale: float | None  # what its values are divided by, if a setting decides that
 
 
 @dataclass(frozen=True)

@@ -195,13 +195,20 @@ class Mod:
         *,
         low: float = -np.inf,
         high: float = np.inf,
+        scale: float | None = None,
     ) -> None:
-        """Append a block to the observation: `observe(world)` gives [agents, size]."""
+        """Append a block to the observation: `observe(world)` gives [agents, size].
+
+        Give the `scale` if its values are divided by a setting. A network that was trained on
+        another is then refused.
+        """
         _claim("observation block", name, self.blueprint.blocks)
         if not 0 <= size <= MAX_BLOCK_SIZE:
             raise TerrariumError(f"The size of {name!r} must be from 0 to {MAX_BLOCK_SIZE:,}.")
+        if scale is not None and not 0 < scale < np.inf:
+            raise TerrariumError(f"The scale of {name!r} must be a positive number, not {scale}.")
         hook = None if observe is None else Hook(self.name, "observation", name, observe)
-        self.blueprint.blocks[name] = Block(size, hook, low, high)
+        self.blueprint.blocks[name] = Block(size, hook, low, high, scale and float(scale))
 
     def add_action(self, name: str, *, mask: Callable[[World], Any] | None = None) -> None:
         """Add an action, for a system to carry out. `mask(world)` says which agents can."""

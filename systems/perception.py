@@ -59,8 +59,9 @@ def declare_blocks(mod: Mod, settings: PerceptionSettings) -> None:
         4, 2, slots, slots, slots, patch, patch, 5, slots, len(AFFORDED), 0, settings.genes
     )
     for name, size in sizes._asdict().items():
-        signed = name in ("time", "food", "water", "agents")
-        mod.add_observation(name, size, None, low=-1 if signed else 0, high=1)
+        scale = settings.radius if name in ("food", "water", "agents") else None
+        low = -1 if scale or name == "time" else 0
+        mod.add_observation(name, size, None, low=low, high=1, scale=scale)
 
 
 class Perception(System):

@@ -63,7 +63,10 @@ def setup(mod: Mod) -> None:
         mod.add_action(f"SAY_{word}")
     mod.add_system(Speech(mod.add_event("said")), before="resolve")
     mod.add_service(_Earshot)
-    mod.add_observation("signals", settings.voices * _voice_size(settings), hear, low=-1, high=1)
+    size, scale = settings.voices * _voice_size(settings), settings.range
+    mod.add_observation(
+        "signals", size, hear, low=-1, high=1, scale=scale if settings.located else None
+    )
 
 
 class Speech(System):

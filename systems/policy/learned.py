@@ -155,8 +155,9 @@ def _misfits(card: Card, interface: Interface) -> list[str]:
             problems.append(f"the observation block {name!r} has {now} values instead of {size}")
         elif (then := card.scales.get(name)) and (scale := interface.scales.get(name)) != then:
             problems.append(
-                f"the observation block {name!r} is scaled by a perception.radius of {scale} "
-                f"instead of {then} (to shorten sight, set a group's `sight`)"
+                f"the observation block {name!r} is scaled by {scale or 'something else'} instead "
+                f"of {then} (restore the radius or range that sets it; a group's `sight` shortens "
+                "sight on the same scale)"
             )
     permitted = {interface.actions[code] for code in interface.permitted}
     for name in card.actions:

@@ -99,7 +99,7 @@ def interface_of(world: World, group: int) -> Interface:
         actions=tuple(blueprint.actions),
         permitted=tuple(i for i, name in enumerate(blueprint.actions) if name in chosen.actions),
         observation_size=blueprint.observation_size,
-        scales=dict.fromkeys(("food", "water", "agents"), blueprint.settings["perception"].radius),
+        scales={name: block.scale for name, block in blueprint.blocks.items() if block.scale},
     )
 
 

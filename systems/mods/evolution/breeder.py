@@ -24,7 +24,8 @@ class _Matchmaker(Finder):
 
 def add_breeder(mod: Mod) -> None:
     mod.add_service(_Matchmaker)
-    mod.add_observation("mates", 5, see_mates, low=-1, high=1)
+    radius = mod.blueprint.settings["perception"].radius
+    mod.add_observation("mates", 5, see_mates, low=-1, high=1, scale=radius)
     mod.add_policy(Breeder.name, Breeder)
 
 

@@ -53,7 +53,8 @@ def declare_blocks(mod: Mod, founders: dict[Species, int]) -> None:
         slots = (
             max(founders[species], 1) if everything else blueprint.settings["perception"].nearest
         )
-        mod.add_observation(name, SLOT * slots, None, low=-1, high=1)
+        scale = None if everything else offset_scale(blueprint)  # shares of a map suit any map
+        mod.add_observation(name, SLOT * slots, None, low=-1, high=1, scale=scale)
     mod.add_system(Sighting(), after="perception", observes=True)
     if everything:
         mod.add_observation("trail", TRAIL_SIZE, None, low=0, high=1)
