@@ -16,6 +16,10 @@ WIDER = 9  # times the side of the scenario's own map
 
 
 class Idler(terrarium.Agent):
+    def __init__(self, name: str, group: str) -> None:
+        super().__init__(name)
+        self.group = group
+
     def act(self, observation: object) -> int:
         return 0
 
@@ -62,7 +66,8 @@ def every_interface(
 def short_jobs(scenario: Any, ticks: int, seeds: int) -> Iterator[tuple[str, float]]:
     """Rates that count each job's set-up."""
     sim, zoo = terrarium.Simulation(scenario), terrarium.parallel_env(scenario)
-    agents = [Idler(f"idler {index}") for index in range(sim.alive)]
+    groups = [group.name for group in scenario.blueprint.groups for _ in range(group.founders)]
+    agents = [Idler(f"idler {index}", group) for index, group in enumerate(groups)]
     system = terrarium.MultiAgent(agents, terrarium.ScenarioEnvironment(scenario))
 
     def pettingzoo() -> int:
