@@ -55,9 +55,8 @@ def two_threads() -> Iterator[Figure]:
 def one_world() -> Iterator[Figure]:
     yield Figure("`Simulation`, `forager`", rate(runner(terrarium.Simulation())), UNIT, goal=7e5)
     env = terrarium.vector_env("survival", copy=False, overrides=scaled("survival", 1496, 16_384))
-    yield Figure(
-        "16,384 agents in one world", rate(stepper(env, steps=20), 0.4), UNIT, "snake-16k", 2
-    )
+    (whole_episode,) = rates_by_turns([stepper(env, steps=30)], env.scenario.ticks // 30)
+    yield Figure("16,384 agents in one world", whole_episode, UNIT, "snake-16k", 2)
 
 
 @case
