@@ -69,7 +69,8 @@ class Recurrent(terrarium.Policy):
     @torch.no_grad()
     def act(self, percepts):
         memory = torch.from_numpy(percepts.memory)
-        scores, percepts.memory[:] = self.network(percepts.observations, percepts.masks, memory)
+        scores, memory = self.network(percepts.observations, percepts.masks, memory)
+        percepts.memory[:] = memory.numpy()
         return scores.argmax(dim=1).numpy()
 
 

@@ -175,8 +175,9 @@ def _write_mp4(film: Film, frames: Iterator[Array], path: Path, fps: int) -> Non
     width, height = film.size
     with path.open("wb") as file, av.open(file, "w", "mp4") as container:
         stream = container.add_stream("libx264", fps, {"crf": "20", "preset": "veryfast"})
-        stream.width, stream.height = width + width % 2, height + height % 2  # H.264 needs even
-        stream.pix_fmt = "yuv420p"
+        codec = stream.codec_context
+        codec.width, codec.height = width + width % 2, height + height % 2  # H.264 needs even
+        codec.pix_fmt = "yuv420p"
         for frame in frames:
             even = np.pad(frame, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
             container.mux(stream.encode(av.VideoFrame.from_ndarray(even, "rgb24")))
