@@ -28,6 +28,16 @@ def copy_rows(rows: Array) -> Array:
     return copy
 
 
+def same_bytes(left: Array, right: Array) -> bool:
+    """Equality of shape and bytes. NumPy is slow to compare records, and finds NaNs unequal."""
+    if left.shape != right.shape:
+        return False
+    if left.nbytes < 2**16:  # copying these is quicker than a call of NumPy
+        return left.tobytes() == right.tobytes()
+    left, right = (np.ascontiguousarray(each).view(np.uint8) for each in (left, right))
+    return np.array_equal(left, right)
+
+
 def join_records(parts: list[Array]) -> Array:
     """`np.concatenate`, without its walk through every field."""
     return np.frombuffer(bytearray().join([part.tobytes() for part in parts]), parts[0].dtype)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Array, copy_rows
+from .arrays import Array, copy_rows, same_bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class State:
                 return name
             if left.shape != right.shape or left.dtype != right.dtype:
                 return name
-            if not _same_bytes(left, right):
+            if not same_bytes(left, right):
                 for field in left.dtype.names or ():
                     if left[field].tobytes() != right[field].tobytes():
                         return f"{name}.{field}"
@@ -77,10 +77,3 @@ class State:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, State) and self.difference(other) is None
-
-
-def _same_bytes(left: Array, right: Array) -> bool:
-    if left.nbytes < 2**16:  # copying these is quicker than a call of NumPy
-        return left.tobytes() == right.tobytes()
-    left, right = (np.ascontiguousarray(each).view(np.uint8) for each in (left, right))
-    return np.array_equal(left, right)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...components import Terrain
-from ...engine.arrays import Array
+from ...engine.arrays import Array, same_bytes
 from ...engine.state import State
 from . import theme
 from .camera import NEAREST, Lens
@@ -88,7 +88,7 @@ class Ground:
 
     def _changed(self, what: str, arrays: list[Array]) -> bool:
         before = self._shown.get(what, [])
-        if len(before) == len(arrays) and all(map(_same, before, arrays)):
+        if len(before) == len(arrays) and all(map(same_bytes, before, arrays)):
             return False
         self._shown[what] = [array.copy() for array in arrays]
         return True
@@ -114,13 +114,6 @@ class Ground:
             index_buffer=context.buffer(data=triangles.tobytes()),
             mode=context.TRIANGLES,
         )
-
-
-def _same(left: Array, right: Array) -> bool:
-    """By their bytes, since comparing records field by field is slow."""
-    return left.shape == right.shape and np.array_equal(
-        left.view(np.uint8), np.ascontiguousarray(right).view(np.uint8)
-    )
 
 
 def _tint(state: State, layers: dict[str, LayerLook]) -> Array:
