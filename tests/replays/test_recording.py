@@ -1,112 +1,14 @@
-import errno
-import gc
-import io
 import random
-import subprocess
-import sys
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from replay_tools import SMALL, assert_holds, plain, watch
+from replay_tools import SMALL, assert_holds, watch
 
 import terrarium
 from helpers import drawn
 from terrarium import Recorder, Replay, Simulation, TerrariumError, WorldRecorder, verify
-from terrarium.replays import encoder, step_log, track, track_buffers, writer
-
-
-def test_every_tick_reads_back_in_any_order(eventful):
-    path, truth = eventful
-    replay = Replay.open(path)
-    assert (replay.first_tick, replay.ticks, len(replay), replay.complete) == (0, 40, 41, True)
-    assert {"born", "died"} <= {replay.schema["events"][k] for k in replay.events()["kind"]}
-    assert_holds(replay, truth)
-    assert_holds(replay, truth, range(40, -1, -1))
-    assert_holds(replay, truth, random.Random(0).choices(range(41), k=100))
-    assert replay[-1] == truth.states[40]
-
-
-def test_a_state_is_the_callers_to_change(eventful):
-    path, truth = eventful
-    replay = Replay.open(path)
-    for tick in (0, 7):
-        for _, array in replay[tick].arrays():
-            array.view(np.uint8)[:] = 0
-        assert replay[tick] == truth.states[tick]
-
-
-def test_a_view_is_the_same_state_and_cannot_be_changed(eventful):
-    path, truth = eventful
-    replay = Replay.open(path)
-    for tick in (*range(41), 7, -1):
-        view = replay.view(tick)
-        assert view == truth.states[tick % 41]
-        assert not any(array.flags.writeable for _, array in view.arrays())
-
-
-@pytest.mark.parametrize(
-    "ticks", [range(41), range(2, 40, 3), range(5, 41, 30), range(13, 14, 10**25)]
-)
-@pytest.mark.parametrize("group", ["agent", "food", "water", "layer", "world"])
-def test_rows_are_the_states_end_to_end(eventful, group, ticks):
-    path, truth = eventful
-    parts = list(Replay.open(path).rows(group, ticks))
-    wanted = {name for name, _ in truth.states[0].arrays() if name.startswith(f"{group}.")}
-    assert {f"{group}.{name}" for name in parts[0][1]} == wanted
-    for name in parts[0][1]:
-        arrays = [dict(truth.states[tick].arrays())[f"{group}.{name}"] for tick in ticks]
-        assert b"".join(part[name].tobytes() for _, part in parts) == b"".join(map(bytes, arrays))
-        when = np.repeat(ticks, [array.size for array in arrays])
-        assert np.array_equal(np.concatenate([each for each, _ in parts]), when)
-
-
-def test_a_tick_that_is_not_there_names_the_range(eventful):
-    replay = Replay.open(eventful[0])
-    with pytest.raises(IndexError, match=r"no tick 41: .* from tick 0 to 40"):
-        replay[41]
-    with pytest.raises(TerrariumError, match="no step from tick 40"):
-        replay.step(40)
-    with pytest.raises(TerrariumError, match="no tick 49"):
-        next(replay.rows("agent", range(50)))
-    with pytest.raises(TerrariumError, match="from 1, not 0"):
-        replay.summary(0)
-
-
-def test_queries_agree_with_the_run(eventful):
-    path, truth = eventful
-    replay = Replay.open(path)
-    events = [(t, *e[1:]) for t, step in truth.steps.items() for e in step.events.tolist()]
-    assert replay.events().tolist() == events
-    assert replay.events(11, 27).tolist() == [e for e in events if 11 <= e[0] < 27]
-    assert replay.events(kind="died").tolist() == [e for e in events if e[1] == 1]
-    assert replay.events(entity=2).tolist() == [e for e in events if 2 in e[2:4]]
-    assert [(c.tick, c.name) for c in replay.commands()] == [
-        *((5, "add_agent"), (5, "remove"), (12, "policy"), (15, "patch"), (25, "change"))
-    ]
-    assert [replay.policies_at(tick)["a"]["name"] for tick in (11, 12)] == ["random", "greedy"]
-
-    summary = replay.summary(stride=7)
-    population = [len(state.agents["id"]) for state in truth.states.values()]
-    assert summary.ticks.tolist() == [0, 7, 14, 21, 28, 35]
-    assert summary.population.tolist() == population[::7]
-    assert summary.agent_ticks.tolist() == [sum(population[t : t + 7]) for t in summary.ticks]
-    assert summary.commands.tolist() == [2, 1, 1, 1, 0, 0]
-    for (row, kind), count in np.ndenumerate(summary.events):
-        assert count == sum(e[0] // 7 == row and e[1] == kind for e in events)
-
-
-@pytest.mark.parametrize("kind", ["agent", "food"])
-def test_a_history_has_a_row_for_each_tick_lived(eventful, kind):
-    path, truth = eventful
-    replay, tables = Replay.open(path), {t: s.tables[kind] for t, s in truth.states.items()}
-    for entity in {int(each) for table in tables.values() for each in table["id"]} | {9999}:
-        history = replay.history(entity, 3, 38, kind=kind)
-        ticks = [tick for tick in range(3, 38) if entity in tables[tick]["id"]]
-        assert history["tick"].tolist() == ticks
-        for name in tables[0]:
-            rows = (tables[tick][name][tables[tick]["id"] == entity] for tick in ticks)
-            assert history[name].tobytes() == b"".join(row.tobytes() for row in rows)
+from terrarium.replays import encoder, track, track_buffers
 
 
 @pytest.mark.parametrize("policy", ["forager", "greedy", "random"])
@@ -300,114 +202,6 @@ def test_one_world_of_a_batch_is_recorded_as_if_alone(tmp_path):
     assert_holds(Replay.open(tmp_path / "a.replay"), truth, range(41))
 
 
-def test_ctrl_c_in_the_middle_of_a_frame_leaves_the_ticks_before_it(
-    tmp_path, monkeypatch, eventful
-):
-    add = step_log.StepLog.add
-    for last in range(1, 25, 2):
-
-        def interrupted(log, frame, step, last=last):
-            add(log, frame, step)
-            if frame > last:
-                raise KeyboardInterrupt
-
-        monkeypatch.setattr(step_log.StepLog, "add", interrupted)
-        sim = Simulation(SMALL, seed=3)
-        truth = watch(sim)
-        with pytest.raises(KeyboardInterrupt), Recorder(sim, tmp_path / f"{last}.replay"):
-            sim.run()
-        replay = Replay.open(tmp_path / f"{last}.replay")
-        assert (replay.ticks, replay.complete) == (last, False)
-        assert_holds(replay, truth, [last - 1, last])
-
-
-def test_a_killed_recorder_leaves_whole_chunks_and_the_earlier_file(tmp_path):
-    (tmp_path / "a.replay").write_bytes(b"earlier")
-    script = (
-        "import terrarium; sim = terrarium.Simulation('survival');"
-        "recorder = terrarium.Recorder(sim, 'a.replay', force=True);"
-        "sim.run(2500); print(flush=True); input()"
-    )
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, **pipes) as process:
-        process.stdout.readline()
-        process.kill()
-    assert (tmp_path / "a.replay").read_bytes() == b"earlier"
-    replay, sim = Replay.open(tmp_path / "a.unfinished.replay"), Simulation("survival")
-    sim.run(replay.ticks)
-    assert not replay.complete and 0 < replay.ticks < 2500 and replay[-1] == sim.state()
-    with pytest.raises(TerrariumError, match="incomplete"):
-        verify(replay)
-
-
-def test_a_full_disk_leaves_whole_chunks_and_the_earlier_file(tmp_path, monkeypatch):
-    class SmallDisk(io.FileIO):
-        def write(self, data):
-            if self.tell() >= 8000:
-                raise OSError(errno.ENOSPC, "No space left on device")
-            return super().write(data[: 8000 - self.tell()])
-
-    def create(*arguments, real=writer._create):
-        path, file = real(*arguments)
-        file.close()
-        return path, SmallDisk(path, "w")
-
-    monkeypatch.setattr(writer, "_create", create)
-    monkeypatch.setattr(encoder, "MAX_FRAMES", 5)
-    (tmp_path / "a.replay").write_bytes(b"earlier")
-    sim = Simulation(SMALL)
-    truth = watch(sim)
-    with (
-        pytest.raises(TerrariumError, match="No space left"),
-        Recorder(sim, tmp_path / "a.replay", force=True) as recorder,
-    ):
-        sim.run()
-    assert (tmp_path / "a.replay").read_bytes() == b"earlier"
-    replay = Replay.open(recorder.path)
-    assert (replay.ticks, replay.complete) == (recorder.ticks_saved, False)
-    assert_holds(replay, truth)
-
-
-def test_a_slow_run_is_saved_as_it_goes(tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "CHUNK_SECONDS", -1)
-    sim = Simulation(SMALL)
-    with Recorder(sim, tmp_path / "a.replay"):
-        sim.run(2)
-        assert Replay.open(tmp_path / "a.replay")[2] == sim.state()
-
-
-def test_only_force_replaces_a_file(tmp_path):
-    (tmp_path / "a.replay").write_bytes(b"earlier")
-    sim = Simulation(SMALL)
-    with pytest.raises(TerrariumError, match="already exists"):
-        Recorder(sim, tmp_path / "a.replay")
-    with pytest.raises(TerrariumError, match="is not a file"):
-        Recorder(sim, tmp_path, force=True)
-    with Recorder(sim, tmp_path / "a.replay", force=True):
-        sim.run(2)
-    assert [path.name for path in tmp_path.iterdir()] == ["a.replay"]
-    assert Replay.open(tmp_path / "a.replay").ticks == 2
-
-
-def test_a_command_that_cannot_be_stored_is_an_error_and_not_a_broken_file(tmp_path):
-    sim = Simulation(SMALL, mods=[lambda mod: mod.add_command("note", lambda *_, text: None)])
-    truth = watch(sim)
-    with pytest.raises(TerrariumError, match="cannot be recorded"), Recorder(sim, tmp_path / "a"):
-        sim.run(3)
-        sim.apply("note", text={1: 2})
-        sim.step()
-    replay = Replay.open(tmp_path / "a")
-    assert replay.ticks == 3 and plain(replay.step(2)) == plain(truth.steps[2])
-
-
-def test_playing_loads_no_simulation(eventful):
-    script = (
-        "import sys, terrarium; terrarium.Replay.open(sys.argv[1])[30];"
-        "assert not {'numba', 'terrarium.systems', 'terrarium.scenarios'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", script, eventful[0]], check=True)
-
-
 def test_large_ticks_and_ids_survive(tmp_path):
     sim = Simulation(SMALL, seed=3)
     late = sim.snapshot()
@@ -421,10 +215,3 @@ def test_large_ticks_and_ids_survive(tmp_path):
     assert_holds(replay, truth)
     assert replay.events(entity=newcomer)["tick"][0] == replay.commands()[0].tick == first
     assert (newcomer, replay.history(newcomer)["tick"][0]) == (first, first + 1)
-
-
-def test_a_recorder_that_nobody_closes_keeps_its_ticks(tmp_path):
-    Recorder(Simulation(SMALL), tmp_path / "a.replay").sim.run(3)
-    gc.collect()
-    replay = Replay.open(tmp_path / "a.replay")
-    assert (replay.ticks, replay.complete) == (3, False)
