@@ -1,4 +1,4 @@
-"""Hands parts of a kernel's range to waiting threads, in about a microsecond.
+"""Hands parts of a kernel's range to waiting threads.
 
 Waking a thread through Python takes about as long as a system needs for a thousand worlds. So the
 helpers wait in compiled code, and call the kernel by its address without ever taking the GIL.
